@@ -1,0 +1,50 @@
+"""The `trtcompat` command. Each subcommand is the `command` of a module here, imported only when it is used."""
+
+import errno
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from trtcompat import __version__
+from trtcompat.errors import ExitCode, TrtCompatError
+
+_COMMANDS = ("scan", "api", "run", "check", "bisect", "upgrade", "report", "doctor", "worker")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TrtCompatError as error:
+            message, code = str(error), error.exit_code
+        except KeyboardInterrupt:
+            message, code = "interrupted", ExitCode.INTERRUPTED
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            remedy = "Free some space and run it again; finished work is kept." if full else "Check the path."
+            message = f"{error.filename or 'cannot continue'}: {error.strerror or error}. {remedy}"
+            code = ExitCode.INCOMPLETE if full else ExitCode.BAD_INPUT
+        click.echo(f"trtcompat: {message}", err=True)
+        sys.exit(code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="trtcompat")
+def main() -> None:
+    """Find out what breaks when you change TensorRT version.
+
+    Exit codes: 0 compatible, 1 something breaks, 2 bad usage or input, 3 incomplete.
+    """

@@ -1,0 +1,74 @@
+"""Findings and verdicts: what every kind of analysis yields and every report shows."""
+
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from trtcompat.errors import ExitCode
+
+
+class Severity(str, enum.Enum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def rank(self) -> int:
+        """0 for the most important."""
+        return list(Severity).index(self)
+
+
+class Verdict(str, enum.Enum):
+    COMPATIBLE = "compatible"
+    BREAKS = "breaks"
+    INCOMPLETE = "incomplete"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode[self.name]
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in a user's file. Lines and columns count from 1; `cell` is set in notebooks, where `line` is within it."""
+
+    file: str
+    line: int = 1
+    column: int = 1
+    source: str = ""
+    cell: int | None = None
+
+    def __str__(self) -> str:
+        cell = "" if self.cell is None else f":cell {self.cell}"
+        return f"{self.file}{cell}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An error will fail on the target; a warning may, or changes behaviour; a note is information."""
+
+    rule: str
+    severity: Severity
+    subject: str
+    message: str
+    remedy: str = ""
+    cause: str = ""
+    """A short title shared by the findings that one piece of work fixes, such as "Precision flags"."""
+    release: str = ""
+    """The release that made the change."""
+    location: Location | None = None
+    waiver: str = ""
+    """Why the team accepts it. A waived finding stays visible and no longer decides the verdict."""
+
+
+def decide(findings: Iterable[Finding], *, complete: bool) -> Verdict:
+    """A known break outranks a gap, and only a complete run can be compatible."""
+    if any(finding.severity is Severity.ERROR and not finding.waiver for finding in findings):
+        return Verdict.BREAKS
+    return Verdict.COMPATIBLE if complete else Verdict.INCOMPLETE

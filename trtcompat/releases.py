@@ -1,0 +1,128 @@
+"""Releases: how they are spelled, ordered and packaged. releases.json lists the known ones by wheel version."""
+
+import enum
+import functools
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from trtcompat.errors import InputError, suggest
+
+KNOWN_RELEASES_FILE = Path(__file__).with_name("releases.json")
+_SPELLING = re.compile(r"(?:(?P<flavor>[a-z]+)-)?(?P<version>\d.*)")
+_FIRST_CUDA_13 = Version("10.13.2")
+_FIRST_RTX_ON_LINE_11 = (1, 5)
+
+
+class Flavor(str, enum.Enum):
+    FULL = "full"
+    LEAN = "lean"
+    DISPATCH = "dispatch"
+    RTX = "rtx"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def module(self) -> str:
+        """The name that users import."""
+        return "tensorrt" if self is Flavor.FULL else f"tensorrt_{self.value}"
+
+    @property
+    def prefix(self) -> str:
+        return "" if self is Flavor.FULL else f"{self.value}-"
+
+
+@dataclass(frozen=True)
+class Release:
+    """A flavor and the exact version of its wheels."""
+
+    flavor: Flavor
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.flavor.prefix}{self.version}"
+
+    @property
+    def number(self) -> Version:
+        return Version(self.version)
+
+    @property
+    def series(self) -> tuple[int, int]:
+        """Major and minor, as the flavor itself counts them: (1, 6) for RTX 1.6."""
+        return self.number.major, self.number.minor
+
+    @property
+    def short(self) -> str:
+        """The usual spelling: `10.16`, `rtx-1.6`."""
+        return "{}{}.{}".format(self.flavor.prefix, *self.series)
+
+    @property
+    def line(self) -> int:
+        """The major version of the API. RTX numbers its releases apart: 1.4 is on line 10, 1.5 on line 11."""
+        if self.flavor is Flavor.RTX:
+            return 11 if self.series >= _FIRST_RTX_ON_LINE_11 else 10
+        return self.series[0]
+
+    @property
+    def is_newer_than_known(self) -> bool:
+        return self.series > known_releases(self.flavor)[-1].series
+
+    @property
+    def cuda_majors(self) -> tuple[int, ...]:
+        """The CUDA major versions that it has wheels for, oldest first."""
+        return (12, 13) if self.flavor is Flavor.RTX or self.number >= _FIRST_CUDA_13 else (12,)
+
+    def distribution(self, part: str, cuda: int = 12) -> str:
+        """The name of its `bindings` or `libs` wheel."""
+        family = self.flavor.module.replace("_", "-")
+        return f"{family}-{part}" if self.line < 10 else f"{family}-cu{cuda}-{part}"
+
+
+@functools.cache
+def known_releases(flavor: Flavor) -> tuple[Release, ...]:
+    """Oldest first."""
+    versions = json.loads(KNOWN_RELEASES_FILE.read_text(encoding="utf-8"))[flavor.value]
+    return tuple(Release(flavor, version) for version in sorted(versions, key=Version))
+
+
+def known_series(flavor: Flavor) -> tuple[Release, ...]:
+    """The newest known release of each minor version, oldest first."""
+    return tuple({release.series: release for release in known_releases(flavor)}.values())
+
+
+def parse_release(text: str) -> Release:
+    """Read `10.16`, `11`, `11.4.0.106`, `lean-11.4` or `rtx-1.6`; a partial version is the newest known match.
+
+    An unknown release is taken only when it is spelled with all four numbers, so that a typo is not mistaken for one.
+    """
+    spelled = _SPELLING.fullmatch(text.strip().lower())
+    flavors = {flavor.value: flavor for flavor in Flavor}
+    if spelled is None or (spelled["flavor"] or "full") not in flavors:
+        raise _unknown(text, tuple(Flavor))
+    flavor = flavors[spelled["flavor"] or "full"]
+    try:
+        wanted = Version(spelled["version"])
+    except InvalidVersion:
+        raise _unknown(text, (flavor,)) from None
+    if wanted.is_postrelease or wanted.is_prerelease:
+        return Release(flavor, str(wanted))
+    for release in reversed(known_releases(flavor)):
+        # Wheels before 10.8 leave out the build number that NVIDIA's archives and containers give.
+        shared = min(len(wanted.release), len(release.number.release))
+        if release.number.release[:shared] == wanted.release[:shared]:
+            return release
+    if len(wanted.release) == 4:
+        return Release(flavor, str(wanted))
+    raise _unknown(text, (flavor,))
+
+
+def _unknown(text: str, flavors: tuple[Flavor, ...]) -> InputError:
+    choices = [release.short for flavor in flavors for release in known_series(flavor)]
+    return InputError(
+        f'unknown release "{text}". {suggest(text, choices)} '
+        "A release that trtcompat does not list is spelled with all four numbers, such as 11.9.0.12."
+    )

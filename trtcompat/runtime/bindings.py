@@ -1,0 +1,119 @@
+"""Import TensorRT's real Python bindings where its multi-GB libraries are absent.
+
+The bindings name those libraries as dependencies, and the dynamic loader is satisfied by any loaded object of the
+same soname. So a 1 KB placeholder is loaded for each. Classes, enums and callback trampolines all live in the
+bindings and are real; no Builder or Runtime can be made. One process can hold one release this way (Linux, ELF64).
+"""
+
+import ctypes
+import importlib
+import importlib.util
+import re
+import struct
+import sys
+import tempfile
+from pathlib import Path
+from types import ModuleType
+
+from trtcompat.errors import TensorRTNotFoundError, UnsupportedError
+from trtcompat.releases import Flavor
+
+_NVIDIA_LIBRARY = re.compile(r"lib(nv|tensorrt)")
+_NVIDIA_SYMBOL = re.compile(r"_INTERNAL$|PluginRegistry$|NvOnnx|NvInfer|InferLib|nvuffparser|nvcaffeparser")
+# By ELF machine number: the code of a function that returns 0, and the largest page size.
+_MACHINES = {62: (b"\x31\xc0\xc3", 0x1000), 183: (struct.pack("<II", 0xD2800000, 0xD65F03C0), 0x10000)}
+_SHT_DYNAMIC, _SHT_DYNSYM, _DT_NEEDED, _STB_GLOBAL = 6, 11, 1, 1
+
+_without_libraries: set[Flavor] = set()
+
+
+def has_libraries(flavor: Flavor) -> bool:
+    """False once this process has imported the flavor over placeholders."""
+    return flavor not in _without_libraries
+
+
+def import_without_libraries(flavor: Flavor) -> ModuleType:
+    """Import the flavor's `*_bindings` package from `sys.path`, and make it importable under its usual name."""
+    package = f"{flavor.module}_bindings"
+    spec = importlib.util.find_spec(package)
+    extensions = sorted(Path(spec.origin).parent.glob("*.so")) if spec and spec.origin else []
+    if not extensions:
+        raise TensorRTNotFoundError(f"{package} is not installed: install the release's bindings wheel.")
+    machine, libraries, symbols = _requirements(extensions[0].read_bytes())
+    if machine not in _MACHINES:
+        raise UnsupportedError("Bindings can be imported without their libraries on x86-64 and AArch64 only.")
+    with tempfile.TemporaryDirectory() as folder:
+        for soname in filter(_NVIDIA_LIBRARY.match, libraries):
+            placeholder = Path(folder, soname)
+            placeholder.write_bytes(_placeholder(machine, soname, list(filter(_NVIDIA_SYMBOL.search, symbols))))
+            ctypes.CDLL(str(placeholder))
+    sys.modules[f"{flavor.module}_libs"] = None  # type: ignore[assignment]  # Half-installed libraries stay out.
+    _without_libraries.add(flavor)
+    module = sys.modules[flavor.module] = importlib.import_module(package)
+    return module
+
+
+def _requirements(elf: bytes) -> tuple[int, list[str], list[str]]:
+    """A shared object's machine, the libraries it needs and the symbols it leaves undefined."""
+    (machine,) = struct.unpack_from("<H", elf, 0x12)
+    (table,) = struct.unpack_from("<Q", elf, 0x28)
+    (count,) = struct.unpack_from("<H", elf, 0x3C)
+    sections = [struct.unpack_from("<IIQQQQI", elf, table + 64 * index) for index in range(count)]
+
+    def string(section: int, offset: int) -> str:
+        start = sections[section][4] + offset
+        return elf[start : elf.index(0, start)].decode()
+
+    libraries, symbols = [], []
+    for _, kind, _, _, start, size, strings in sections:
+        if kind == _SHT_DYNAMIC:
+            entries = struct.iter_unpack("<qQ", elf[start : start + size])
+            libraries = [string(strings, value) for tag, value in entries if tag == _DT_NEEDED]
+        elif kind == _SHT_DYNSYM:
+            symbols = [
+                string(strings, name)
+                for name, info, _, defined_in, _, _ in struct.iter_unpack("<IBBHQQ", elf[start : start + size])
+                if name and not defined_in and info >> 4 == _STB_GLOBAL
+            ]
+    return machine, libraries, symbols
+
+
+def _placeholder(machine: int, soname: str, symbols: list[str]) -> bytes:
+    """A shared object in which each symbol is a function that returns 0. A few must resolve at load time."""
+    return_zero, page = _MACHINES[machine]
+    strings, offsets = b"\0" + soname.encode() + b"\0", []
+    for symbol in symbols:
+        offsets.append(len(strings))
+        strings += symbol.encode() + b"\0"
+    strings += bytes(-len(strings) % 4)
+    count = len(symbols) + 1
+    dynamic_at = 64 + 56 * 4
+    symbols_at = dynamic_at + 16 * 7
+    hash_at = symbols_at + 24 * count
+    strings_at = hash_at + 4 * (3 + count)
+    code_at = strings_at + len(strings)
+    end = code_at + len(return_zero)
+    # The head is mapped a second time, writable, because old glibc writes into the dynamic section.
+    writable_at = end + -end % page
+
+    def segment(kind: int, flags: int, offset: int, address: int, size: int, alignment: int) -> bytes:
+        return struct.pack("<IIQQQQQQ", kind, flags, offset, address, address, size, size, alignment)
+
+    # SONAME, HASH, STRTAB, SYMTAB, STRSZ, SYMENT, NULL
+    dynamic = ((14, 1), (4, hash_at), (5, strings_at), (6, symbols_at), (10, len(strings)), (11, 24), (0, 0))
+    return b"".join(
+        [
+            b"\x7fELF\2\1\1" + bytes(9),
+            struct.pack("<HHIQQQIHHHHHH", 3, machine, 1, 0, 64, 0, 0, 64, 56, 4, 64, 0, 0),
+            segment(1, 5, 0, 0, end, page),  # LOAD, read and execute
+            segment(1, 6, 0, writable_at, symbols_at, page),  # LOAD, read and write
+            segment(2, 6, dynamic_at, writable_at + dynamic_at, 16 * 7, 8),  # DYNAMIC
+            segment(0x6474E551, 6, 0, 0, 0, 16),  # GNU_STACK, not executable
+            *(struct.pack("<qQ", *entry) for entry in dynamic),
+            bytes(24),
+            *(struct.pack("<IBBHQQ", offset, 0x12, 0, 1, code_at, len(return_zero)) for offset in offsets),
+            struct.pack(f"<{3 + count}I", 1, count, count - 1, 0, *range(count - 1)),  # One bucket chains them all.
+            strings,
+            return_zero,
+        ]
+    )
