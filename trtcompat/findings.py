@@ -36,7 +36,7 @@ class Verdict(str, enum.Enum):
 
 @dataclass(frozen=True)
 class Location:
-    """A place in a user's file. Lines and columns count from 1; `cell` is set in notebooks, where `line` is within it."""
+    """A place in a user's file. Lines and columns count from 1; in a notebook, `line` is within `cell`."""
 
     file: str
     line: int = 1
