@@ -1,0 +1,1 @@
+"""What each TensorRT release offers, generated from the releases themselves. Data is read on first use."""
