@@ -23,13 +23,18 @@ _NVIDIA_SYMBOL = re.compile(r"_INTERNAL$|PluginRegistry$|NvOnnx|NvInfer|InferLib
 # By ELF machine number: the code of a function that returns 0, and the largest page size.
 _MACHINES = {62: (b"\x31\xc0\xc3", 0x1000), 183: (struct.pack("<II", 0xD2800000, 0xD65F03C0), 0x10000)}
 _SHT_DYNAMIC, _SHT_DYNSYM, _DT_NEEDED, _STB_GLOBAL = 6, 11, 1, 1
-
-_without_libraries: set[Flavor] = set()
+_CORE_LIBRARY = re.compile(r"/lib(?:nvinfer(_lean|_dispatch)?|tensorrt(_rtx))\.so\S*$", re.MULTILINE)
 
 
 def has_libraries(flavor: Flavor) -> bool:
-    """False once this process has imported the flavor over placeholders."""
-    return flavor not in _without_libraries
+    """Whether the flavor's real core library is mapped into this process. Placeholders are deleted once loaded."""
+    maps = Path("/proc/self/maps")
+    if not maps.exists():
+        return True  # No placeholder can be loaded on such a system.
+    return any(
+        f"tensorrt{found[1] or found[2] or ''}" == flavor.module
+        for found in _CORE_LIBRARY.finditer(maps.read_text(errors="replace"))
+    )
 
 
 def import_without_libraries(flavor: Flavor) -> ModuleType:
@@ -48,7 +53,6 @@ def import_without_libraries(flavor: Flavor) -> ModuleType:
             placeholder.write_bytes(_placeholder(machine, soname, list(filter(_NVIDIA_SYMBOL.search, symbols))))
             ctypes.CDLL(str(placeholder))
     sys.modules[f"{flavor.module}_libs"] = None  # type: ignore[assignment]  # Half-installed libraries stay out.
-    _without_libraries.add(flavor)
     module = sys.modules[flavor.module] = importlib.import_module(package)
     return module
 

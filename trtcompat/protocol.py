@@ -1,0 +1,93 @@
+"""What the controller and a worker say to each other.
+
+A job is a folder. The controller writes `request.json` and names the folder on the worker's standard input; the worker
+appends lines to `events.jsonl` and writes numbered files of raw bytes. The last event is `done`: a job that ends
+without it has crashed, whatever the exit code. Standard output is only a log, and nothing is ever pickled.
+"""
+
+import enum
+import json
+from pathlib import Path
+from typing import Any
+
+REQUEST = "request.json"
+EVENTS = "events.jsonl"
+DONE = "done"
+
+
+class Depth(str, enum.Enum):
+    """How much of TensorRT was really exercised."""
+
+    API = "api"
+    BUILD = "build"
+    EXECUTE = "execute"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def rank(self) -> int:
+        return list(Depth).index(self)
+
+    def reaches(self, other: "Depth") -> bool:
+        return self.rank >= other.rank
+
+
+class Outcome(str, enum.Enum):
+    """How a test ended."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    VENDOR_FAULT = "vendor-fault"
+    EXPECTED_FAILURE = "expected-failure"
+    UNSUPPORTED = "unsupported"
+    NOT_RUN = "not-run"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT)
+
+
+class Step(str, enum.Enum):
+    """How one step of checking a model ended."""
+
+    OK = "ok"
+    BAD_INPUT = "bad-input"
+    PARSE_ERROR = "parse-error"
+    BUILD_ERROR = "build-error"
+    LOAD_ERROR = "load-error"
+    RUN_ERROR = "run-error"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed-out"
+    NOT_RUN = "not-run"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def is_failure(self) -> bool:
+        """The release tried and failed. A time-out says nothing either way."""
+        return self not in (Step.OK, Step.BAD_INPUT, Step.TIMED_OUT, Step.NOT_RUN)
+
+
+class Job:
+    """The worker's side of a job folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.request: dict[str, Any] = json.loads((folder / REQUEST).read_text(encoding="utf-8"))
+        self._files = 0
+
+    def emit(self, event: str, **fields: object) -> None:
+        with (self.folder / EVENTS).open("a", encoding="utf-8") as events:
+            events.write(json.dumps({"event": event, **fields}) + "\n")
+
+    def new_file(self) -> Path:
+        """Files are numbered because tensor names are not safe file names."""
+        self._files += 1
+        return self.folder / f"{self._files}.out"

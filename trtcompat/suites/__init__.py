@@ -1,0 +1,1 @@
+"""The snapshot, allocator and debug-listener suites: `pytest --pyargs trtcompat.suites`."""
