@@ -1,0 +1,169 @@
+"""The stored tables: for each name, the forms that it has taken and the releases that have each form."""
+
+import dataclasses
+import enum
+import functools
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from trtcompat.catalog.surface import Surface, Symbol, resolve
+from trtcompat.errors import InputError
+from trtcompat.releases import Flavor, Release
+
+__all__ = ["Domain", "Table", "full_counterpart", "load_table", "write_table"]
+
+SCHEMA_VERSION = 1
+DATA_FOLDER = Path(__file__).with_name("data")
+# Inferred from the symbols of the bindings: no API says which TensorRT an RTX release derives from.
+_RTX_COUNTERPARTS = {(1, 4): "10.16", (1, 5): "11.0", (1, 6): "11.2", (1, 7): "11.4"}
+
+
+class Domain(str, enum.Enum):
+    PYTHON = "python"
+    CPP = "cpp"
+    TRTEXEC = "trtexec"
+    PLUGINS = "plugins"
+
+    @property
+    def label(self) -> str:
+        return {"python": "Python", "cpp": "C++", "trtexec": "trtexec", "plugins": "Plugins"}[self.value]
+
+    def spell(self, name: str) -> str:
+        """A key as the domain's own language writes it."""
+        return name.replace(".", "::") if self is Domain.CPP and not name.endswith(".h") else name
+
+
+def full_counterpart(release: Release) -> Release:
+    """The release of full TensorRT that is closest to this one."""
+    if release.flavor is not Flavor.RTX:
+        return Release(Flavor.FULL, release.version)
+    older = [series for series in _RTX_COUNTERPARTS if series <= release.series]
+    return Release(Flavor.FULL, _RTX_COUNTERPARTS[max(older, default=min(_RTX_COUNTERPARTS))])
+
+
+class Table:
+    """One domain across releases. Python has every flavor; the others come from full TensorRT's public sources."""
+
+    def __init__(self, domain: Domain, stored: Mapping[str, Any]) -> None:
+        self.domain = domain
+        self.releases = tuple(Release(Flavor(flavor), version) for flavor, version, _ in stored["releases"])
+        self._indices = {release: index for index, release in enumerate(self.releases)}
+        self._facts: list[dict[str, str]] = [facts for _, _, facts in stored["releases"]]
+        self._forms: dict[str, list[tuple[str, dict[str, Any]]]] = stored["symbols"]
+        self._nearest: dict[Release, Release] = {}
+        self._surfaces: dict[Release, Surface] = {}
+
+    def nearest(self, release: Release) -> Release:
+        """The stored release that stands for `release`: itself, else the newest before it in its flavor."""
+        if release not in self._nearest:
+            wanted = release if self.domain is Domain.PYTHON else full_counterpart(release)
+            stored = self.of_flavor(wanted.flavor)
+            if wanted.series < stored[0].series:
+                raise InputError(f"the catalog starts at {stored[0].short}: choose that or a later release.")
+            earlier = [known for known in stored if known.series <= wanted.series]
+            patch = wanted.number.release[:3]
+            exact = [known for known in earlier if known.number.release[:3] == patch]
+            self._nearest[release] = (exact or earlier)[-1]
+        return self._nearest[release]
+
+    def of_flavor(self, flavor: Flavor) -> list[Release]:
+        """Oldest first."""
+        flavor = flavor if self.domain is Domain.PYTHON else Flavor.FULL
+        return [release for release in self.releases if release.flavor is flavor]
+
+    def stand_in_notice(self, release: Release) -> str:
+        """A sentence if the answers for `release` are really another release's."""
+        stored = self.nearest(release)
+        if self.domain is not Domain.PYTHON and release.flavor is Flavor.RTX:
+            reason = "the catalog has no sources of TensorRT-RTX"
+        elif stored.series != release.series:
+            reason = "it is the newest in the catalog up to that release"
+        else:
+            return ""
+        return f"{self.domain.label}: {stored.short} stands in for {release.short}, as {reason}."
+
+    def facts(self, release: Release) -> dict[str, str]:
+        """What is not a symbol: Python's `__version__`, the version macros of the headers."""
+        return self._facts[self._indices[self.nearest(release)]]
+
+    def surface(self, release: Release) -> Surface:
+        stored = self.nearest(release)
+        if stored not in self._surfaces:
+            self._surfaces[stored] = self._select([stored])
+        return self._surfaces[stored]
+
+    def union(self, flavors: Iterable[Flavor]) -> Surface:
+        """Every name that any release of these flavors has had."""
+        return self._select([release for flavor in flavors for release in self.of_flavor(flavor)])
+
+    def variants(self, flavor: Flavor) -> Iterator[tuple[str, Symbol]]:
+        """Each form, in this flavor, of each name that has more than one."""
+        bits = self._bits(self.of_flavor(flavor))
+        for name, forms in self._forms.items():
+            if len(forms) > 1:
+                yield from ((name, _symbol(fields)) for mask, fields in forms if int(mask, 16) & bits)
+
+    def forms(self, name: str, flavor: Flavor) -> list[tuple[Release, Symbol | None]]:
+        """What the name is in each release, oldest first."""
+        return [(release, self._form(name, release)) for release in self.of_flavor(flavor)]
+
+    def _form(self, name: str, release: Release) -> Symbol | None:
+        bit = 1 << self._indices[release]
+        for mask, fields in self._forms.get(name, ()):
+            if int(mask, 16) & bit:
+                return _symbol(fields)
+        owner, _, member = name.rpartition(".")
+        defined = self._form(owner, release) if owner else None
+        inherited = (self._form(f"{base}.{member}", release) for base in (defined.bases if defined else ()))
+        return next(filter(None, inherited), None)
+
+    def find(self, name: str, release: Release) -> Symbol | None:
+        surface = self.surface(release)
+        key = resolve(surface, name)
+        return None if key is None else surface[key]
+
+    def _bits(self, releases: Iterable[Release]) -> int:
+        return sum(1 << self._indices[release] for release in set(releases))
+
+    def _select(self, releases: list[Release]) -> Surface:
+        bits = self._bits(releases)
+        chosen = {name: fields for name, forms in self._forms.items() for mask, fields in forms if int(mask, 16) & bits}
+        return {name: _symbol(fields) for name, fields in chosen.items()}
+
+
+def _symbol(fields: dict[str, Any]) -> Symbol:
+    plain: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
+    return Symbol(**plain)
+
+
+@functools.cache
+def load_table(domain: Domain) -> Table:
+    return Table(domain, json.loads((DATA_FOLDER / f"{domain.value}.json").read_bytes()))
+
+
+def write_table(path: Path, readings: Mapping[Release, tuple[Surface, dict[str, str]]]) -> None:
+    """Store each release's surface and facts. Each form is kept once, with a bit for every release that has it."""
+    releases = sorted(readings, key=lambda release: (list(Flavor).index(release.flavor), release.number))
+    masks: dict[str, dict[Symbol, int]] = {}
+    for index, release in enumerate(releases):
+        for name, symbol in readings[release][0].items():
+            forms = masks.setdefault(name, {})
+            forms[symbol] = forms.get(symbol, 0) | 1 << index
+    listed = ",\n".join(_compact([release.flavor.value, release.version, readings[release][1]]) for release in releases)
+    symbols = ",\n".join(
+        f"{_compact(name)}:{_compact([[f'{mask:x}', _fields(symbol)] for symbol, mask in masks[name].items()])}"
+        for name in sorted(masks)
+    )
+    text = f'{{"schema_version":{SCHEMA_VERSION},\n"releases":[\n{listed}\n],\n"symbols":{{\n{symbols}\n}}}}\n'
+    path.write_text(text, encoding="utf-8")
+
+
+def _fields(symbol: Symbol) -> dict[str, Any]:
+    values = ((field, getattr(symbol, field.name)) for field in dataclasses.fields(symbol))
+    return {field.name: value for field, value in values if value != field.default}
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,108 @@
+"""Stored engines and ONNX models."""
+
+import mmap
+import stat
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from trtcompat.catalog.tables import Domain
+from trtcompat.engine_header import HEAD_SIZE, EngineHeader, read_engine_header
+from trtcompat.findings import Finding, Location, Severity
+from trtcompat.releases import Flavor, Release
+from trtcompat.scan.rules import Rule
+from trtcompat.scan.sources import Unreadable
+from trtcompat.scan.upgrade import Upgrade
+
+__all__ = ["check_engine", "check_model", "read_head"]
+
+_LFS_POINTER = b"version https://git-lfs"
+_OP_TYPE_TAG = b"\x22"
+_CAUSE = "Stored engines"
+
+
+def read_head(path: Path) -> bytes:
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise Unreadable("it is not a regular file")
+    with path.open("rb") as file:
+        return file.read(HEAD_SIZE)
+
+
+def _refuse_pointer(head: bytes) -> None:
+    if head.startswith(_LFS_POINTER):
+        raise Unreadable("it is a Git LFS pointer; run `git lfs pull`")
+
+
+def check_engine(path: Path, target: Release) -> Iterator[Finding]:
+    head = read_head(path)
+    _refuse_pointer(head)
+    header = read_engine_header(head)
+    if header is None:
+        raise Unreadable("it does not start with an engine's header")
+    location, size = Location(str(path)), path.stat().st_size
+    if header.is_truncated(size):
+        expected = f"the {header.size:,} that its header gives" if header.size else "even a header"
+        message = f"the engine is truncated: {size:,} bytes is less than {expected}"
+        remedy = "Copy it again, or rebuild it."
+        yield Finding(
+            Rule.ENGINE_TRUNCATED.id, Severity.ERROR, path.name, message, remedy, _CAUSE, target.short, location
+        )
+    if header.version or header.serialization_version is not None:
+        severity, message, remedy = _portability(header, target)
+        yield Finding(Rule.ENGINE_REBUILD.id, severity, path.name, message, remedy, _CAUSE, target.short, location)
+
+
+def _portability(header: EngineHeader, target: Release) -> tuple[Severity, str, str]:
+    built, rebuild = header.release, f"Rebuild it from its model with {target.short}."
+    if built is None:
+        origin = f"a release before 8.6 (serialization version {header.serialization_version})"
+        return Severity.ERROR, f"the engine was built by {origin}, so {target.short} cannot load it", rebuild
+    if (built.flavor is Flavor.RTX) != (target.flavor is Flavor.RTX) or built.series > target.series:
+        return Severity.ERROR, f"the engine was built by {built}, so {target.short} cannot load it", rebuild
+    if all(ours == theirs for ours, theirs in zip(built.number.release, target.number.release, strict=False)):
+        return Severity.NOTE, f"the engine was built by {built}, the target", "It needs no rebuilding for this release."
+    message = (
+        f"the engine was built by {built}, so {target} refuses it unless it was built version-compatible, "
+        "which its header does not show"
+    )
+    return Severity.ERROR, message, rebuild
+
+
+def check_model(path: Path, upgrade: Upgrade) -> Iterator[Finding]:
+    """A model is parsed only if its bytes hold the name of a lost plugin as an operator type."""
+    head = read_head(path)
+    _refuse_pointer(head)
+    if not head:
+        raise Unreadable("it is empty")
+    api = upgrade.api(Domain.PLUGINS)
+    upgrade.relies_on(Domain.PLUGINS)
+    # The parser has its own Split, so it never looks for that plugin.
+    lost = api.missing - {"Split"}
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if not any(data.find(_OP_TYPE_TAG + bytes([len(name)]) + name.encode()) >= 0 for name in lost):
+            return
+    for name, count in _operator_counts(path).items():
+        if name in lost:
+            finding = api.absent(name, Location(str(path)), Rule.PLUGIN_REMOVED)
+            message = f"{count} node{'s need' if count > 1 else ' needs'} a plugin: {finding.message}"
+            yield api.finding(Rule.PLUGIN_REMOVED, Severity.ERROR, name, message, Location(str(path)), finding.release)
+
+
+def _operator_counts(path: Path) -> Counter[str]:
+    """Subgraphs and functions included; the model's own functions are not operators."""
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
+
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError as error:
+        raise Unreadable("it names a TensorRT plugin, but is not a whole ONNX model") from error
+    own = {function.name for function in model.functions}
+    counts: Counter[str] = Counter()
+    pending: list[Any] = [model.graph, *model.functions]
+    while pending:
+        for node in pending.pop().node:
+            counts[node.op_type] += 1
+            pending += [graph for attribute in node.attribute for graph in (attribute.g, *attribute.graphs)]
+    return Counter({name: count for name, count in counts.items() if name not in own})

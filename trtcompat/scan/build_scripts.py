@@ -1,0 +1,72 @@
+"""What build scripts assume about TensorRT's headers and libraries."""
+
+import re
+from collections.abc import Iterator
+
+from trtcompat.catalog.tables import Domain
+from trtcompat.findings import Finding, Severity
+from trtcompat.scan.rules import Rule
+from trtcompat.scan.sources import Source
+from trtcompat.scan.upgrade import Upgrade
+
+__all__ = ["check_build_script"]
+
+_VERSION_MACRO = re.compile(rb"NV_TENSORRT_(?:SONAME_)?(?:MAJOR|MINOR|PATCH|BUILD|\$|\{|%|\(|\\\()")
+_SCRAPING = re.compile(rb"define|\b(?:grep|sed|awk|regex|REGEX|STRINGS)\b|\\[sd]|\[0-9\]|\bre\.")
+# A script that knows the indirection, or that asks the preprocessor, reads every release.
+_ROBUST = re.compile(rb"_ENTERPRISE|TRT_\w+_RTX|#[ \t]*include\b|[ \t]-E[ \t]|\btry_run\b")
+_PARSER_LIBRARY = re.compile(rb"(?:(?<=-l)|(?<=lib)|\b)(nvparsers|nvcaffe_parser)\b(?!\w*-dev|\d)")
+
+
+def _outside_comments(source: Source, pattern: re.Pattern[bytes]) -> Iterator[tuple[re.Match[bytes], bytes]]:
+    """The first match of each line, and that line."""
+    seen = 0
+    for match in pattern.finditer(source.data):
+        number = source.line_of(match.start())
+        line = source.data[source.offset(number) : source.offset(number + 1)]
+        if number != seen and not re.match(rb"\s*#(?!define)", line):
+            seen = number
+            yield match, line
+
+
+def check_build_script(source: Source, upgrade: Upgrade, *, links: bool = True) -> Iterator[Finding]:
+    if b"NV_TENSORRT_" in source.data and not _ROBUST.search(source.data):
+        yield from _scraped_version(source, upgrade)
+    if (
+        links
+        and upgrade.source.line < 10 <= upgrade.target.line
+        and (b"nvparsers" in source.data or b"nvcaffe" in source.data)
+    ):
+        for match, _ in _outside_comments(source, _PARSER_LIBRARY):
+            message = f"the {match[1].decode()} library went with the Caffe and UFF parsers in 10.0"
+            yield Finding(
+                Rule.REMOVED_LIBRARY.id,
+                Severity.WARNING,
+                match[1].decode(),
+                message,
+                "Stop linking it, or link it for TensorRT 8 only.",
+                "Caffe and UFF models",
+                "10.0",
+                source.locate(match.start()),
+            )
+
+
+def _scraped_version(source: Source, upgrade: Upgrade) -> Iterator[Finding]:
+    table = upgrade.api(Domain.CPP).table
+    definition = table.facts(upgrade.target)["NV_TENSORRT_MAJOR"]
+    if definition.isdigit():
+        return
+    since = next(release for release in table.releases if not table.facts(release)["NV_TENSORRT_MAJOR"].isdigit()).short
+    for match, line in _outside_comments(source, _VERSION_MACRO):
+        if _SCRAPING.search(line):
+            yield Finding(
+                Rule.VERSION_SCRAPE.id,
+                Severity.WARNING,
+                "NV_TENSORRT_MAJOR",
+                f"from {since} the header defines the version through other macros ({definition}), so this "
+                "finds no digits",
+                f"Ask the preprocessor for the value, or read {definition} and its siblings as well.",
+                "Version checks",
+                since,
+                source.locate(match.start()),
+            )

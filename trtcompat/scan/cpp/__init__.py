@@ -1,0 +1,85 @@
+"""Check C, C++ and CUDA files. Only those that hold a word that matters to this upgrade are parsed."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from trtcompat.catalog.tables import Domain
+from trtcompat.findings import Finding, Severity
+from trtcompat.scan.cpp.dims import EXTENTS, check_dims
+from trtcompat.scan.cpp.types import Types
+from trtcompat.scan.cpp.units import Tree, Unit, is_tensorrt_header
+from trtcompat.scan.cpp.uses import Uses, watched_names
+from trtcompat.scan.rules import Rule
+from trtcompat.scan.sources import Source, Unreadable, words_of
+from trtcompat.scan.upgrade import Api, Gap, Upgrade, doubted
+
+__all__ = ["check_cpp"]
+
+_VERSION_TEST = re.compile(
+    rb"\bNV_TENSORRT_VERSION\s*\)?\s*[<>=!]=?\s*(\d{1,9})\b|\b(\d{1,9})L?\s*[<>=!]=?\s*NV_TENSORRT_VERSION\b"
+)
+
+
+def check_cpp(sources: Sequence[Source], upgrade: Upgrade, defines: Mapping[str, str]) -> list[Finding]:
+    api = upgrade.api(Domain.CPP)
+    tree, types, watched = Tree(sources, api, defines), Types(api), watched_names(api)
+    others = {b"NV_TENSORRT_VERSION", *(name[:-2].encode() for name in api.missing if name.endswith(".h"))}
+    widens = upgrade.source.line < 10 <= upgrade.target.line
+    findings: list[Finding] = []
+    for source in sources:
+        if is_tensorrt_header(source.path):
+            continue
+        words = set(words_of(source.data))
+        present = sorted(words & watched.keys())
+        dims = widens and EXTENTS.search(source.data) is not None
+        if source.mentions_tensorrt:
+            upgrade.relies_on(Domain.CPP)
+        if not (present or dims or words & others):
+            continue
+        try:
+            unit = tree.unit(source)
+            uses = Uses(unit, api, types)
+            located = [found for word in present for found in uses.check(word, watched[word])]
+            if dims and any(other.source.mentions_tensorrt for other in unit.visible()):
+                located += check_dims(unit, api, types)
+            findings += [
+                doubted(finding, _doubt(unit, offset)) for offset, finding in [*located, *_directives(unit, api)]
+            ]
+        except (Unreadable, RecursionError) as error:
+            reason = str(error) if isinstance(error, Unreadable) else "it is nested too deeply"
+            upgrade.gaps.append(Gap(reason, source.mentions_tensorrt or bool(present), str(source.path)))
+    return findings
+
+
+def _doubt(unit: Unit, offset: int) -> str:
+    if unknown := unit.unknown_at(offset):
+        return f"if it is compiled, which depends on {', '.join(unknown)}: pass -D to say"
+    for name, start, end in unit.definitions:
+        if start <= offset < end and len(re.findall(rb"\b%s\b" % re.escape(name), unit.text)) < 2:
+            return f"wherever {name.decode()} is used"
+    return ""
+
+
+def _directives(unit: Unit, api: Api) -> Iterator[tuple[int, Finding]]:
+    for header, offset in unit.includes:
+        if (name := header.rpartition("/")[2]) in api.missing and name.endswith(".h"):
+            yield offset, api.absent(name, unit.source.locate(offset))
+    for text, offset in [*unit.conditions, (unit.text, 0)]:
+        for test in _VERSION_TEST.finditer(text):
+            number = int(test[1] or test[2])
+            # Up to 8.6 the major version counted in thousands, so those numbers still order rightly.
+            if 0 < number < 1000 or 10000 < number < 20000:
+                yield (
+                    offset + test.start(),
+                    Finding(
+                        Rule.VERSION_MACRO.id,
+                        Severity.WARNING,
+                        "NV_TENSORRT_VERSION",
+                        "NV_TENSORRT_VERSION is major * 10000 + minor * 100 + patch, so every release from 10.0 "
+                        f"is above {number}",
+                        "Test NV_TENSORRT_MAJOR, or compare with NV_TENSORRT_VERSION_INT(major, minor, patch).",
+                        "Version checks",
+                        "10.0",
+                        unit.source.locate(offset + test.start()),
+                    ),
+                )

@@ -1,0 +1,227 @@
+"""A C++ file as the target's preprocessor leaves it, as far as that can be told with no build system."""
+
+import bisect
+import functools
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from trtcompat.scan.cpp.conditions import UNDEFINED, Condition, Macro, evaluate, parse_macro
+from trtcompat.scan.sources import Source, Unreadable, blank, read_source
+from trtcompat.scan.upgrade import Api
+
+__all__ = ["Tree", "Unit", "is_tensorrt_header"]
+
+_COMMENT_OR_LITERAL = re.compile(
+    rb"""//(?:[^\n\\]|\\.)*|/\*.*?(?:\*/|\Z)|"(?<=R")(\w{0,16})\(.*?\)\1"|"(?:[^"\\\n]|\\.)*"|'(?<!\w')(?:[^'\\\n]|\\.){1,8}'""",
+    re.DOTALL,
+)
+_DIRECTIVE = re.compile(rb"\n[ \t]*#[ \t]*(\w*)((?:[^\n\\]+|\\[ \t]*\n?)*)")
+_INCLUDED = re.compile(rb'[ \t]*["<]([^">\n]+)')
+_HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">]*)[">]\s*\)')
+_MAX_INCLUDES = 200
+
+
+def is_tensorrt_header(path: Path | str) -> bool:
+    """A copy of NVIDIA's own header goes with the upgrade, so it is neither checked nor believed."""
+    return re.fullmatch(r"Nv(?:Infer\w*|Onnx\w+|(?:Caffe|Uff)Parser|Utils)\.h", os.path.basename(path)) is not None
+
+
+def _blank_text(match: re.Match[bytes]) -> bytes:
+    text = match[0]
+    return blank(text) if text.startswith(b"/") else b'"' + b" " * (len(text) - 2) + b'"'
+
+
+@dataclass
+class _Branch:
+    """One level of `#if`."""
+
+    live: bool
+    taken: bool = False
+    """An earlier branch is sure to be compiled."""
+    unknown: tuple[str, ...] = ()
+
+
+class Unit:
+    def __init__(self, source: Source, tree: "Tree") -> None:
+        self.source, self._tree = source, tree
+        self.macros: dict[str, Macro | None] = {}
+        self.includes: list[tuple[str, int]] = []
+        self.conditions: list[tuple[bytes, int]] = []
+        self.definitions: list[tuple[bytes, int, int]] = []
+        """Each macro's name, and the span of its definition."""
+        self._doubts: list[tuple[int, tuple[str, ...]]] = [(0, ())]
+        self._text = bytearray(_COMMENT_OR_LITERAL.sub(_blank_text, source.data))
+        self._directives: list[tuple[int, int]] = []
+
+    @functools.cached_property
+    def text(self) -> bytes:
+        """What is compiled, macro definitions included. Comments, literals' contents and dead branches are blank."""
+        return bytes(self._text)
+
+    @functools.cached_property
+    def code(self) -> bytes:
+        """The same with no directives, for the parser."""
+        code = bytearray(self._text)
+        for start, end in self._directives:
+            code[start:end] = blank(bytes(code[start:end]))
+        return bytes(code)
+
+    def unknown_at(self, offset: int) -> tuple[str, ...]:
+        """The unknown macros on which it depends whether this place is compiled."""
+        return self._doubts[bisect.bisect_right(self._doubts, offset, key=lambda entry: entry[0]) - 1][1]
+
+    def visible(self) -> Iterator["Unit"]:
+        """This unit, then the project's headers that it includes, nearest first."""
+        units, seen = [self], {self}
+        for unit in units:
+            yield unit
+            for name, _ in unit.includes if len(units) < _MAX_INCLUDES else ():
+                if (header := self._tree.include(unit, name)) and header not in seen:
+                    seen.add(header)
+                    units.append(header)
+
+    def macro(self, name: str) -> Macro | None:
+        if name in self._tree.predefined and name not in self.macros:
+            return self._tree.predefined[name]
+        return next((unit.macros[name] for unit in self.visible() if name in unit.macros), None)
+
+    def preprocess(self) -> None:
+        stack, position = [_Branch(live=True)], 0
+        directives = list(_DIRECTIVE.finditer(b"\n" + self._text))
+        for directive, following in zip(directives, [*directives[1:], None], strict=False):
+            start, end = directive.start(), directive.end() - 1
+            keyword, rest = directive[1].decode(), re.sub(r"\\[ \t]*\n", " ", directive[2].decode(errors="replace"))
+            if not stack[-1].live:
+                self._erase(position, start)
+            if keyword in ("if", "ifdef", "ifndef"):
+                stack.append(_Branch(live=False, taken=not stack[-1].live))
+            if keyword in ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else") and len(stack) > 1:
+                self._enter(stack[-1], keyword, rest, directive, following)
+            elif keyword == "endif" and len(stack) > 1:
+                stack.pop()
+            unknown = tuple(dict.fromkeys(name for branch in stack for name in branch.unknown))
+            if stack[-1].live:
+                self._act(keyword, rest, directive, bool(unknown))
+            if keyword == "define" and stack[-1].live:
+                self._directives.append((start, end))
+            else:
+                self._erase(start, end)
+            self._doubts.append((end, unknown))
+            position = end
+        if not stack[-1].live:
+            raise Unreadable("an #if has no #endif")
+
+    def _erase(self, start: int, end: int) -> None:
+        self._text[start:end] = blank(bytes(self._text[start:end]))
+
+    def _enter(
+        self, branch: _Branch, keyword: str, rest: str, directive: re.Match[bytes], following: re.Match[bytes] | None
+    ) -> None:
+        if branch.taken:
+            branch.live = False
+            return
+        if keyword == "else":
+            condition = Condition(True, ())
+        elif keyword.endswith("def"):
+            condition = self._evaluate(f"{'!' if keyword.endswith('ndef') else ''}defined {rest}", following)
+        else:
+            self.conditions.append((directive[2], directive.start(2) - 1))
+            written = self.source.data[directive.start(2) - 1 : directive.end(2) - 1].decode(errors="replace")
+            headers = iter(_HAS_INCLUDE.findall(written))
+            condition = self._evaluate(
+                _HAS_INCLUDE.sub(lambda _: self._tree.has_header(next(headers, "")), rest), following
+            )
+        branch.live, branch.taken = condition.value is not False, condition.value is True
+        if condition.value is None:
+            branch.unknown += condition.unknown or ("a condition that could not be read",)
+
+    def _evaluate(self, text: str, following: re.Match[bytes] | None) -> Condition:
+        guard = re.fullmatch(r"\s*!\s*defined[\s(]+(\w+)[\s)]*", text)
+        if guard and following and following[1] == b"define" and guard[1] not in self._tree.predefined:
+            name, macro = parse_macro(following[2].decode(errors="replace"))
+            # An include guard, or a helper. A number is a default that the build may override.
+            is_default = bool(macro.body and macro.body.isdigit()) and not re.search(r"_H(?:PP)?_*$|INCLUDE", name)
+            if name == guard[1] and not is_default:
+                return Condition(True, ())
+        return evaluate(text, self.macro)
+
+    def _act(self, keyword: str, rest: str, directive: re.Match[bytes], uncertain: bool) -> None:
+        if keyword == "define":
+            name, macro = parse_macro(rest)
+            # Under an unknown condition a macro is as unsure as that, unless it follows from the version alone.
+            same = self.macros.get(name, macro) == macro and "NV_TENSORRT_" in (macro.body or "")
+            self.macros[name] = macro if same or not uncertain else None
+            self.definitions.append((name.encode(), directive.start(), directive.end() - 1))
+        elif keyword == "undef":
+            self.macros[rest.strip()] = None if uncertain else UNDEFINED
+        elif keyword == "include" and (included := _INCLUDED.match(self.source.data, directive.start(2) - 1)):
+            self.includes.append((included[1].decode(errors="replace"), included.start(1)))
+
+
+class Tree:
+    """The project's C and C++ files, and the macros that hold for all of them."""
+
+    def __init__(self, sources: Iterable[Source], api: Api, defines: Mapping[str, str]) -> None:
+        self._api = api
+        self._sources = {os.path.abspath(source.path): source for source in sources}
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for path in self._sources:
+            self._by_name[os.path.basename(path)].append(path)
+        self._units: dict[str, Unit | None] = {}
+        self._included: dict[tuple[Path, str], str | None] = {}
+        self.predefined: dict[str, Macro] = {name: UNDEFINED for name in api.missing if api.ever[name].kind == "macro"}
+        for head, body in api.table.facts(api.target).items():
+            name, macro = parse_macro(f"{head} {body}")
+            # 8.6 defines NV_TENSORRT_VERSION as a C++ constant, which the preprocessor takes for 0.
+            self.predefined[name] = Macro("0") if "::" in body else macro
+        self.predefined["__cplusplus"] = Macro(None)
+        self.predefined |= {name: Macro(body) for name, body in defines.items()}
+
+    def has_header(self, name: str) -> str:
+        """As a term of a condition."""
+        return str(int(name in self._api.new)) if name in self._api.ever else "__has_include"
+
+    def unit(self, source: Source) -> Unit:
+        path = os.path.abspath(source.path)
+        if (unit := self._units.get(path)) is None:
+            unit = self._units[path] = Unit(source, self)
+            try:
+                unit.preprocess()
+            except Unreadable:
+                self._units[path] = None
+                raise
+        return unit
+
+    def include(self, includer: Unit, name: str) -> Unit | None:
+        key = (includer.source.path.parent, name)
+        if key not in self._included:
+            self._included[key] = None if is_tensorrt_header(name) else self._find(os.path.abspath(key[0]), name)
+        path = self._included[key]
+        if path is None or path in self._units:
+            return self._units.get(path or "")
+        try:
+            return self.unit(self._sources.get(path) or read_source(Path(path)))
+        except (OSError, Unreadable):
+            self._units[path] = None
+            return None
+
+    def _find(self, folder: str, name: str) -> str | None:
+        """Beside the includer; else the nearest scanned file of that name; else in a folder above, or its include/."""
+        if os.path.isfile(beside := os.path.normpath(os.path.join(folder, name))):
+            return beside
+        if "." not in name:
+            return None
+        ending = os.sep + name.lstrip("./")
+        if scanned := [path for path in self._by_name.get(os.path.basename(name), ()) if path.endswith(ending)]:
+            return max(scanned, key=lambda path: len(os.path.commonpath([path, folder])))
+        for above in (Path(folder), *Path(folder).parents[:4]):
+            for candidate in (os.path.join(above, name), os.path.join(above, "include", name)):
+                if os.path.isfile(candidate):
+                    return os.path.normpath(candidate)
+            if os.path.exists(above / ".git"):
+                break
+        return None

@@ -1,0 +1,188 @@
+"""Check a unit's uses of TensorRT's names.
+
+Uses are found in the text and only then looked up in the syntax tree, so one that the parser cannot make sense of,
+as in a macro, is still judged by its name.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from trtcompat.catalog.surface import parse_signature
+from trtcompat.findings import Finding, Severity
+from trtcompat.quirks import Quirk, has_quirk
+from trtcompat.scan.cpp.types import OWN, Types, ancestors, text_of
+from trtcompat.scan.cpp.units import Unit
+from trtcompat.scan.receivers import Confidence, Context, guess_owner
+from trtcompat.scan.rules import Rule
+from trtcompat.scan.upgrade import Api, doubted
+
+__all__ = ["Uses", "watched_names"]
+
+_INT32_SHAPE_CALLS = frozenset(
+    {"IOptimizationProfile.setShapeValues", "IOptimizationProfile.getShapeValues", "ICudaEngine.getProfileTensorValues"}
+)
+_QUALIFIER = re.compile(rb"((?:\w+\s*::\s*)+)$")
+_RECEIVER = re.compile(rb"(\w*)\s*(?:\[[^\]]*\]|\.get\(\)|\([^()]*\)|\))*\s*(\.|->)\s*$")
+_OVERRIDE = re.compile(rb"\s*\([^{};]*\)[\w\s]*\b(?:override|final)\b")
+_LOOKBACK = 200
+_UNSURE = "if this is TensorRT's object: its type is not known here"
+
+Located = tuple[int, Finding]
+
+
+def watched_names(api: Api) -> dict[bytes, list[str]]:
+    """By its last part, each name whose use may be worth a finding."""
+    deprecated = {key for key, symbol in api.new.items() if symbol.deprecated and symbol.kind != "property"}
+    narrowed = {
+        key
+        for key in api.reshaped
+        if any(_counts(form) - _counts(api.new[key].signatures) for form in api.overloads(key))
+    }
+    watched = defaultdict(list)
+    for key in sorted(api.missing | deprecated | narrowed | (_INT32_SHAPE_CALLS & api.new.keys())):
+        if not key.endswith(".h"):
+            watched[key.rpartition(".")[2].encode()].append(key)
+    return dict(watched)
+
+
+def _counts(signatures: tuple[str, ...]) -> set[int]:
+    """The numbers of arguments that the overloads take."""
+    lists = [parse_signature(text).parameters for text in signatures]
+    return {count for one in lists for count in range(sum(part.default is None for part in one), len(one) + 1)}
+
+
+class Uses:
+    def __init__(self, unit: Unit, api: Api, types: Types) -> None:
+        self._unit, self._api, self._types = unit, api, types
+
+    def check(self, word: bytes, keys: list[str]) -> Iterator[Located]:
+        unit, name = self._unit, word.decode()
+        if name in unit.macros or (name not in self._api.ever and unit.macro(name)):
+            return
+        for place in re.finditer(rb"%s\b(?<!\w%s)" % (word, word), unit.text):
+            before = unit.text[max(0, place.start() - _LOOKBACK) : place.start()].rstrip()
+            if before.endswith((b".", b"->")):
+                findings = self._member(name, place, before) if name in self._api.owners else iter(())
+            elif name in self._api.owners:
+                findings = self._override(name, place)
+            else:
+                findings = self._qualified(name, keys, place, before)
+            yield from ((place.start(), finding) for finding in findings)
+
+    def _judge(self, key: str, offset: int, call: Node | None = None) -> Iterator[Finding]:
+        api, location = self._api, self._unit.source.locate(offset)
+        key, symbol = api.lookup(key)
+        if symbol is None:
+            if key in api.ever:
+                yield api.absent(key, location)
+        elif key in _INT32_SHAPE_CALLS and not has_quirk(Quirk.INT32_SHAPE_VALUES, api.target):
+            message = (
+                f"from 10.11 shape values are int64: {api.domain.spell(key)} does not see those of the V2 calls, "
+                "and its getters return null for them"
+            )
+            yield api.finding(Rule.SHAPE_VALUES, Severity.WARNING, key, message, location, "10.11")
+        elif (
+            call is not None
+            and (count := _argument_count(call)) is not None
+            and count not in _counts(symbol.signatures)
+        ):
+            if older := next((form for form in api.overloads(key) if count in _counts(form)), None):
+                message = f"{api.domain.spell(key)} does not take {count} arguments in {api.target.short}"
+                yield api.finding(
+                    Rule.SIGNATURE, Severity.ERROR, key, message, location, api.changed_in(key, older, "signatures")
+                )
+        elif symbol.deprecated:
+            yield api.deprecated(key, location)
+
+    def _qualified(self, name: str, keys: list[str], place: re.Match[bytes], before: bytes) -> Iterator[Finding]:
+        unit, types = self._unit, self._types
+        qualifier = _QUALIFIER.search(before) if before.endswith(b"::") else None
+        prefix = qualifier[1].decode() if qualifier else ""
+        if name in keys:
+            declares = re.search(rb"\b(?:class|struct)$", before) and unit.text[place.end() :].lstrip().startswith(b";")
+            if not declares and types.named(unit, prefix + name) == name and not self._is_own_function(name, prefix):
+                yield from self._judge(name, place.start())
+        elif prefix and f"{(owner := types.named(unit, prefix))}.{name}" in keys:
+            yield from self._judge(f"{owner}.{name}", place.start())
+        elif not prefix:
+            opened = [
+                key
+                for key in keys
+                if re.search(rb"using\s+enum\s+[\w:]*\b%s\b" % key.partition(".")[0].encode(), unit.text)
+            ]
+            yield from (finding for key in opened for finding in self._judge(key, place.start()))
+
+    def _is_own_function(self, name: str, prefix: str) -> bool:
+        declared = re.compile(rb"[\w>*&]\s+%s\s*\(" % name.encode())
+        is_function = self._api.ever[name].kind == "function" and not prefix and not name.startswith("create")
+        return is_function and any(declared.search(other.code) for other in self._unit.visible())
+
+    def _override(self, name: str, place: re.Match[bytes]) -> Iterator[Finding]:
+        """`override` on a method that the base no longer has does not compile."""
+        unit = self._unit
+        node = self._types.node_at(unit, *place.span()) if _OVERRIDE.match(unit.text, place.end()) else None
+        owner = (
+            next((one for one in ancestors(node) if one.type in ("class_specifier", "struct_specifier")), None)
+            if node
+            else None
+        )
+        clauses = [text_of(child) for child in owner.children if child.type == "base_class_clause"] if owner else []
+        forms = [
+            self._api.lookup(f"{base}.{name}")
+            for clause in clauses
+            for base in self._types.bases(unit, clause)
+            if base in self._api.new
+        ]
+        if forms and all(symbol is None for _, symbol in forms):
+            yield from (finding for key, _ in forms for finding in self._judge(key, place.start()))
+
+    def _member(self, name: str, place: re.Match[bytes], before: bytes) -> Iterator[Finding]:
+        unit = self._unit
+        node = self._types.node_at(unit, *place.span())
+        access = node.parent if node and node.parent and node.parent.type == "field_expression" else None
+        call = access.parent if access and access.parent and access.parent.type == "call_expression" else None
+        if not re.match(rb"\s*\(", unit.text[place.end() : place.end() + 40]):
+            return
+        owner = self._types.of(unit, access.child_by_field_name("argument")) if access else ""
+        if owner:
+            yield from self._judge(f"{owner}.{name}", place.start(), call) if owner != OWN else ()
+        elif guessed := self._guess(name, place, before):
+            findings = self._judge(f"{guessed[0]}.{name}", place.start(), call)
+            if guessed[1] > Confidence.POSSIBLE:
+                yield from findings
+            else:
+                yield from (doubted(finding, _UNSURE) for finding in findings if finding.severity is not Severity.NOTE)
+
+    def _guess(self, name: str, place: re.Match[bytes], before: bytes) -> tuple[str, Confidence] | None:
+        unit, found = self._unit, _RECEIVER.search(before)
+        receiver = found[1] if found else b""
+        local = any(other.source.mentions_tensorrt for other in unit.visible())
+        declared = re.compile(rb"[\w>*&]\s+%s\s*\([^;{}]*\)[\w\s=]*[;{]" % name.encode())
+        arguments = unit.text[place.end() : place.end() + _LOOKBACK].partition(b";")[0]
+        context = Context(
+            receiver.decode(),
+            local,
+            lambda: (
+                {one.decode() for one in re.findall(rb"\b%s\s*->\s*(\w+)" % receiver, unit.text)} if receiver else ()
+            ),
+            lambda: any(declared.search(other.code.replace(b"return", b"      ;")) for other in unit.visible()),
+            re.search(rb"nvinfer1::|DataType::k|DimsHW", arguments) is not None,
+        )
+        guessed = guess_owner(self._api, name, context)
+        # The samples' deleter, `template <typename T> ... obj->destroy()`, which many projects copied.
+        in_deleter = name == "destroy" and local and re.search(rb"\bT\s*\*\s*%s\b" % receiver, before) is not None
+        return guessed or (("ICudaEngine", Confidence.POSSIBLE) if in_deleter else None)
+
+
+def _argument_count(call: Node) -> int | None:
+    arguments = call.child_by_field_name("arguments")
+    if (
+        arguments is None
+        or arguments.has_error
+        or any(child.type == "parameter_pack_expansion" for child in arguments.children)
+    ):
+        return None
+    return arguments.named_child_count

@@ -1,0 +1,175 @@
+"""Find a project's files, and tell what kind each is."""
+
+import enum
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trtcompat.errors import InputError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+__all__ = ["Kind", "discover", "kind_of"]
+
+_SKIPPED_FOLDERS = frozenset(
+    {".git", ".hg", ".svn", ".tox", ".nox", "__pycache__", ".ipynb_checkpoints", "node_modules", "site-packages"}
+    | {".mypy_cache", ".ruff_cache", ".pytest_cache", "trtcompat-report"}
+)
+_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+
+
+class Kind(enum.Enum):
+    PYTHON = ".py .pyi .pyw"
+    NOTEBOOK = ".ipynb"
+    CPP = ".c .cc .cpp .cxx .c++ .cu .cuh .h .hh .hpp .hxx .h++ .inl .ipp .tpp"
+    SHELL = ".sh .bash .zsh .ksh .bats .sbatch .slurm"
+    BATCH = ".bat .cmd .ps1"
+    DOCKERFILE = ".dockerfile"
+    MAKEFILE = ".mk .make"
+    YAML = ".yml .yaml"
+    BUILD = ".cmake .bzl .bazel"
+    REQUIREMENTS = ".pip"
+    ONNX = ".onnx"
+    ENGINE = ".engine .plan .trt"
+    UNSUPPORTED = ".pyx .pxd"
+    UNMARKED = ".bin .rt .eng .tensorrt"
+    """It may be a script or an engine: only its first bytes can tell."""
+
+
+_BY_SUFFIX = {suffix: kind for kind in Kind for suffix in kind.value.split()}
+_BY_NAME = re.compile(
+    r"(?P<DOCKERFILE>(?:docker|container)file(?:[._-].*)?(?<!\.md)(?<!\.dockerignore))|(?P<MAKEFILE>(?:gnu)?makefile(?:\..*)?)"
+    r"|(?P<BUILD>cmakelists\.txt|meson\.build)"
+    r"|(?P<REQUIREMENTS>.*(?:requirements|constraints|reqs).*\.(?:txt|in)|pyproject\.toml|setup\.cfg|pipfile)"
+    r"|(?P<UNMARKED>[^.]*|.*\.(?:engine|plan|trt)\.[^.]*)"
+)
+
+
+def kind_of(path: Path) -> Kind | None:
+    """None for a file that the scan has no use for."""
+    name = path.name.lower()
+    if kind := _BY_SUFFIX.get(name[name.rfind(".") :]):
+        return kind
+    if named := _BY_NAME.fullmatch(name):
+        return Kind[str(named.lastgroup)]
+    return Kind.REQUIREMENTS if name.endswith((".txt", ".in")) and path.parent.name == "requirements" else None
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def discover(
+    paths: Iterable[Path], exclude: Sequence[str] = (), on_error: Callable[[OSError], None] = _raise
+) -> Iterator[Path]:
+    """Every file under the paths, once and in a stable order.
+
+    `exclude` takes .gitignore patterns, relative to the working folder or to the path given. A path that is named
+    outright is read even if .gitignore lists it. Virtual environments and links to folders are not entered.
+    """
+    excluded = _compile(exclude, "--exclude") if exclude else None
+    seen: set[str] = set()
+    for path in paths:
+        if not os.path.lexists(path):
+            raise InputError(f"{path}: no such file or folder. Check the path.")
+        for file in _Walk(path, excluded, on_error).files():
+            if (absolute := os.path.abspath(file)) not in seen:
+                seen.add(absolute)
+                yield file
+
+
+def _compile(patterns: Iterable[str], origin: str | None = None) -> "GitIgnoreSpec":
+    """A bad pattern is an error if the user typed it; in a .gitignore it matches nothing, as in git."""
+    from pathspec import GitIgnoreSpec
+
+    compiled: list[Any] = []
+    for pattern in patterns:
+        try:
+            compiled += GitIgnoreSpec.from_lines([pattern]).patterns
+        except (ValueError, re.error):
+            if origin:
+                raise InputError(
+                    f"{origin} {pattern!r} is not a .gitignore pattern. Write it like 'vendor/'."
+                ) from None
+    return GitIgnoreSpec([pattern for pattern in compiled if pattern.include is not None])
+
+
+_Ignores = tuple[tuple[str, "GitIgnoreSpec"], ...]
+"""The .gitignore files in force, outermost first, each with its folder."""
+
+
+class _Walk:
+    def __init__(self, root: Path, excluded: "GitIgnoreSpec | None", on_error: Callable[[OSError], None]) -> None:
+        self._root = root
+        self._absolute = os.path.abspath(root)
+        self._excluded = excluded
+        self._on_error = on_error
+        self._bases = {os.path.join(base, "") for base in (self._absolute, os.getcwd())}
+
+    def files(self) -> Iterator[Path]:
+        if not self._root.is_dir():
+            self._bases.add(os.path.join(os.path.dirname(self._absolute), ""))
+            if not self._is_excluded(self._absolute):
+                yield self._root
+            return
+        pending = [(self._root, self._absolute, self._inherited())]
+        while pending:
+            folder, absolute, ignores = pending.pop()
+            entries = self._entries(folder)
+            if folder != self._root and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
+                continue
+            if any(entry.name == ".gitignore" for entry in entries):
+                ignores += self._gitignore(Path(absolute))
+            below = []
+            for entry in entries:
+                full = os.path.join(absolute, entry.name)
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.name not in _SKIPPED_FOLDERS and self._is_wanted(full + "/", ignores):
+                        below.append((folder / entry.name, full, ignores))
+                elif not os.path.isdir(entry) and self._is_wanted(full, ignores):
+                    yield folder / entry.name
+            pending += reversed(below)
+
+    def _entries(self, folder: Path) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as listing:
+                return sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            self._on_error(error)
+            return []
+
+    def _inherited(self) -> _Ignores:
+        """Those of the folders above, up to the repository's root, but for any that ignores the folder itself."""
+        start = Path(self._absolute)
+        ignores: _Ignores = ()
+        for folder in (start, *start.parents):
+            if folder != start:
+                ignores = self._gitignore(folder) + ignores
+            if (folder / ".git").exists():
+                return tuple(entry for entry in ignores if not _is_ignored(self._absolute + "/", (entry,)))
+        return ()
+
+    def _gitignore(self, folder: Path) -> _Ignores:
+        file = folder / ".gitignore"
+        if not file.is_file() or not os.access(file, os.R_OK):
+            return ()
+        return ((os.path.join(folder, ""), _compile(file.read_text("utf-8-sig", "replace").splitlines())),)
+
+    def _is_wanted(self, path: str, ignores: _Ignores) -> bool:
+        return not self._is_excluded(path) and not _is_ignored(path, ignores)
+
+    def _is_excluded(self, path: str) -> bool:
+        spec = self._excluded
+        return spec is not None and any(
+            path.startswith(base) and spec.match_file(path[len(base) :]) for base in self._bases
+        )
+
+
+def _is_ignored(path: str, ignores: _Ignores) -> bool:
+    for folder, spec in reversed(ignores):
+        if (verdict := spec.check_file(path[len(folder) :]).include) is not None:
+            return verdict
+    return False

@@ -1,0 +1,161 @@
+"""A scan's result as compiler-style text, JSON, SARIF and GitHub annotations."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from trtcompat import __version__
+from trtcompat.findings import Finding, Location, Severity
+from trtcompat.scan.result import ScanResult
+from trtcompat.scan.rules import Rule
+from trtcompat.scan.waivers import BY_COMMENT
+
+__all__ = ["printable", "render_github", "render_json", "render_sarif", "render_text"]
+
+SCHEMA_VERSION = 1
+_COLOURS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1;36"}
+_RULE_SUMMARIES = {rule.id: rule.value for rule in Rule}
+
+
+def printable(text: str) -> str:
+    """Users' text must not move the cursor, start a line or fail to encode."""
+    if text.isprintable():
+        return text
+    return "".join(mark if mark.isprintable() else " " if mark == "\t" else ascii(mark)[1:-1] for mark in text)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _summary(result: ScanResult) -> str:
+    counts = Counter(finding.severity for finding in result.active)
+    parts = [_count(counts[severity], severity.value) for severity in Severity]
+    if waived := len(result.findings) - len(result.active):
+        parts.append(f"{waived} waived")
+    unread = f"; {_count(result.unread_count, 'file')} not read" if result.unread_count else ""
+    scope = (
+        f"{result.source.short} to {result.target.short}, {_count(result.file_count, 'file')}, source only (api depth)"
+    )
+    return f"{result.verdict}: {scope}: {', '.join(parts)}{unread}"
+
+
+def render_text(result: ScanResult, *, colour: bool = False) -> str:
+    lines = [line for finding in result.active for line in _diagnostic(finding, colour)]
+    lines += [f"not verified: {printable(gap)}" for gap in result.gaps]
+    return "\n".join([*lines, _summary(result)])
+
+
+def _diagnostic(finding: Finding, colour: bool) -> Iterator[str]:
+    place = finding.location or Location("")
+    severity = f"\x1b[{_COLOURS[finding.severity]}m{finding.severity}\x1b[0m" if colour else finding.severity.value
+    yield f"{printable(str(place))}: {severity}: {printable(finding.message)} [{finding.rule}]"
+    if place.source:
+        yield f"{place.line:>5} | {printable(place.source)}"
+        if place.column <= len(place.source):
+            yield f"{'':>5} | {' ' * len(printable(place.source[: place.column - 1]))}^"
+    yield f"{'':>5} = {printable(finding.remedy)}"
+
+
+def _record(finding: Finding) -> dict[str, Any]:
+    place = finding.location or Location("")
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity.value,
+        "subject": finding.subject,
+        "message": finding.message,
+        "file": place.file,
+        "line": place.line,
+        "column": place.column,
+        "cell": place.cell,
+        "source": place.source,
+        "release": finding.release,
+        "remedy": finding.remedy,
+        "cause": finding.cause,
+    }
+
+
+def render_json(result: ScanResult) -> str:
+    document = {
+        "schema_version": SCHEMA_VERSION,
+        "verdict": result.verdict.value,
+        "depth": "api",
+        "source": str(result.source),
+        "target": str(result.target),
+        "complete": result.complete,
+        "file_count": result.file_count,
+        "unread_count": result.unread_count,
+        "gaps": list(result.gaps),
+        "findings": [_record(finding) for finding in result.active],
+        "waived": [{**_record(finding), "waiver": finding.waiver} for finding in result.findings if finding.waiver],
+    }
+    return json.dumps(document, indent=2)
+
+
+def _relative(file: str) -> Path:
+    """Code hosts want paths from the checkout's root, which is where CI runs."""
+    path = Path(os.path.abspath(file))
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _advice(finding: Finding) -> str:
+    place = finding.location
+    cell = f"Cell {place.cell}, line {place.line}: " if place and place.cell is not None else ""
+    return f"{cell}{finding.message}. {finding.remedy}".strip()
+
+
+def render_sarif(findings: Sequence[Finding], gaps: Sequence[str] = (), *, complete: bool = True) -> str:
+    """SARIF 2.1.0. Waived findings are marked as suppressed, and gaps are the tool's notifications."""
+    rules = sorted({finding.rule for finding in findings})
+    described = [{"id": rule, "shortDescription": {"text": _RULE_SUMMARIES.get(rule, rule)}} for rule in rules]
+    notifications = [{"level": "warning", "message": {"text": printable(gap)}} for gap in gaps]
+    run = {
+        "tool": {"driver": {"name": "trtcompat", "version": __version__, "rules": described}},
+        "invocations": [{"executionSuccessful": complete, "toolExecutionNotifications": notifications}],
+        "columnKind": "unicodeCodePoints",
+        "results": [_sarif_result(finding, rules.index(finding.rule)) for finding in findings],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _sarif_result(finding: Finding, rule_index: int) -> dict[str, Any]:
+    # In SARIF's plain text, square brackets make links.
+    text = printable(_advice(finding)).replace("[", r"\[").replace("]", r"\]")
+    result: dict[str, Any] = {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": finding.severity.value,
+        "message": {"text": text},
+        "properties": {"subject": finding.subject, "release": finding.release, "cause": finding.cause},
+    }
+    if place := finding.location:
+        path = _relative(place.file)
+        uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path))
+        region = {"startLine": place.line, "startColumn": place.column} if place.cell is None else {"startLine": 1}
+        result["locations"] = [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}]
+    if finding.waiver:
+        kind = "inSource" if finding.waiver == BY_COMMENT else "external"
+        result["suppressions"] = [{"kind": kind, "justification": finding.waiver}]
+    return result
+
+
+def _escaped(text: str, *, in_property: bool = False) -> str:
+    text = printable(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
+    return text.replace(":", "%3A").replace(",", "%2C") if in_property else text
+
+
+def render_github(result: ScanResult) -> str:
+    lines = []
+    for finding in result.active:
+        place = finding.location or Location("")
+        where = f"line={place.line},col={place.column}," if place.cell is None else ""
+        file = _escaped(str(_relative(place.file)), in_property=True)
+        level = "notice" if finding.severity is Severity.NOTE else finding.severity.value
+        lines.append(f"::{level} file={file},{where}title=trtcompat {finding.rule}::{_escaped(_advice(finding))}")
+    lines += [f"::warning title=trtcompat not verified::{_escaped(gap)}" for gap in result.gaps]
+    return "\n".join([*lines, _summary(result)])

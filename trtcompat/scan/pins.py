@@ -1,0 +1,163 @@
+"""TensorRT requirements, wherever a project states them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.version import InvalidVersion, Version
+
+from trtcompat.findings import Finding, Severity
+from trtcompat.releases import Flavor, Release, known_releases
+from trtcompat.scan.rules import Rule
+from trtcompat.scan.sources import Source, blank
+
+__all__ = ["Pin", "check_pins", "read_pins"]
+
+_NAME = (
+    r"(?P<name>(?:nvidia[-_])?tensorrt(?:[-_](?P<flavor>lean|dispatch|rtx))?(?:[-_]cu1\d)?(?:[-_](?:libs|bindings))?)"
+    r"(?![\w.-])"
+)
+_CLAUSE = r"(?:[<>]=?|[=!~]=|===)[ \t]*[\w.*+!$\{\}-]+"
+_REQUIREMENT = rf"{_NAME}(?:\[[^\]\n]*\])?[ \t]*\(?(?P<specifier>{_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)?\)?"
+_LINE = re.compile(rf"^(?:\w+[ \t]*=)?[ \t]*{_REQUIREMENT}[ \t]*(?=;|\\|--|$)".encode(), re.I | re.M)
+_QUOTED = re.compile(rf"(?P<quote>[\"']){_REQUIREMENT}[ \t]*(?:;|(?P=quote)(?![ \t]*[=:]))".encode(), re.I)
+_TABLE_VALUE = r"(?:\{[^}\n]*?version[ \t]*=[ \t]*)?[\"'](?P<specifier>[^\"'\n]*)"
+_TABLE_ENTRY = re.compile(rf"^[ \t]*\"?{_NAME}\"?[ \t]*=[ \t]*{_TABLE_VALUE}".encode(), re.I | re.M)
+_ARGUMENT = re.compile(rf"(?<=[ \t\"']){_REQUIREMENT}(?=[\s\"';&|)]|$)(?<=\S)".encode(), re.I)
+_INSTALL = re.compile(rb"\bpip[\d.]*[ \t]+(?:-\S+[ \t]+)*install\b(?:\\[ \t]*\n|[^\n&|])*")
+_COMMENT = re.compile(rb"(?:^|(?<=\s))#[^\n]*")
+_KEY = re.compile(rb"^[ \t]*(?:\[+([^\]\n]+)\]+[ \t]*$|([\w.\"-]+)[ \t]*=(?!=))", re.M)
+_LISTS_REQUIREMENTS = re.compile(rb"depend|require|packages$|deps|extras", re.I)
+
+
+@dataclass(frozen=True)
+class Pin:
+    offset: int
+    name: str
+    flavor: Flavor
+    specifier: str
+
+    @property
+    def is_bounded(self) -> bool:
+        return re.search(r"<|==|~|\^|^\d", self.specifier) is not None
+
+    @property
+    def release(self) -> Release | None:
+        """The newest known release that a bounded pin admits."""
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        try:
+            admitted = SpecifierSet(_standard(self.specifier))
+        except (InvalidSpecifier, InvalidVersion):
+            return None
+        known = known_releases(self.flavor) if self.is_bounded else ()
+        matches = [
+            release for release in known if release.version in admitted or release.number.base_version in admitted
+        ]
+        if not matches and (exact := re.fullmatch(r"=*(\d+)\.(\d+)[\w.]*", self.specifier)):
+            matches = [release for release in known if release.series == (int(exact[1]), int(exact[2]))]
+        return matches[-1] if matches else None
+
+
+def _standard(specifier: str) -> str:
+    """Poetry's own forms as standard specifiers."""
+    if specifier.startswith("^"):
+        return f">={specifier[1:]},<{Version(specifier[1:]).major + 1}"
+    if re.match(r"~\d", specifier):
+        return "=={}.{}.*".format(*(*Version(specifier[1:]).release, 0)[:2])
+    return f"=={specifier}" if specifier[:1].isdigit() else specifier
+
+
+def read_pins(source: Source) -> list[Pin]:
+    """From a requirements file, pyproject.toml, setup.py, setup.cfg, a Pipfile or a script's `pip install`."""
+    if b"tensorrt" not in source.data.lower():
+        return []
+    data, name = _COMMENT.sub(lambda comment: blank(comment[0]), source.data), source.path.name.lower()
+    if name in ("pyproject.toml", "pipfile"):
+        matches = _in_requirement_keys(data, [*_QUOTED.finditer(data), *_TABLE_ENTRY.finditer(data)])
+    elif name == "setup.cfg":
+        matches = _in_requirement_keys(data, list(_LINE.finditer(data)))
+    elif name == "setup.py":
+        listed = _setup_requirements(source)
+        matches = [match for match in _QUOTED.finditer(data) if match.start() in listed]
+    elif name.endswith((".txt", ".in", ".pip")):
+        matches = list(_LINE.finditer(data))
+    else:
+        matches = [match for command in _INSTALL.finditer(data) for match in _ARGUMENT.finditer(data, *command.span())]
+    return [_pin(match) for match in matches]
+
+
+def _pin(match: re.Match[bytes]) -> Pin:
+    flavor = Flavor((match["flavor"] or b"full").decode().lower())
+    return Pin(
+        match.start("name"), match["name"].decode(), flavor, "".join((match["specifier"] or b"").decode().split())
+    )
+
+
+def _in_requirement_keys(data: bytes, matches: list[re.Match[bytes]]) -> list[re.Match[bytes]]:
+    """Leave out the likes of `keywords = ["tensorrt"]`. No TOML reader gives positions, so the text is read."""
+    kept = []
+    for match in matches:
+        before = [key for key in _KEY.finditer(data) if key.start() <= match.start("name")]
+        table = next((key[1] for key in reversed(before) if key[1]), b"")
+        key = before[-1][2] or b"" if before else b""
+        if _LISTS_REQUIREMENTS.search(table) or _LISTS_REQUIREMENTS.search(key):
+            kept.append(match)
+    return kept
+
+
+def _setup_requirements(source: Source) -> set[int]:
+    """The offsets of the strings that reach a keyword, key or variable named after requirements."""
+    import ast
+
+    try:
+        nodes = list(ast.walk(ast.parse(source.data.decode())))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return set()  # The Python scan names the file.
+    given: list[tuple[str, ast.AST]] = []
+    for node in nodes:
+        if isinstance(node, ast.keyword):
+            given.append((node.arg or "", node.value))
+        elif isinstance(node, ast.Assign):
+            given += [(ast.unparse(target), node.value) for target in node.targets]
+        elif isinstance(node, ast.AugAssign | ast.AnnAssign) and node.value:
+            given.append((ast.unparse(node.target), node.value))
+        elif isinstance(node, ast.Dict):
+            given += [(ast.unparse(key), value) for key, value in zip(node.keys, node.values, strict=True) if key]
+        elif (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Attribute)
+            and node.func.attr in ("append", "extend")
+        ):
+            given += [(ast.unparse(node.func.value), argument) for argument in node.args]
+    direct = [part for name, value in given if _LISTS_REQUIREMENTS.search(name.encode()) for part in ast.walk(value)]
+    variables = {part.id for part in direct if isinstance(part, ast.Name)}
+    parts = direct + [part for name, value in given if name in variables for part in ast.walk(value)]
+    keys = {key for node in nodes if isinstance(node, ast.Dict) for key in node.keys}
+    strings = [part for part in parts if isinstance(part, ast.Constant) and part not in keys]
+    return {source.offset(string.lineno, string.col_offset) for string in strings}
+
+
+def check_pins(source: Source, target: Release) -> Iterator[Finding]:
+    for pin in read_pins(source):
+        if not pin.is_bounded:
+            newest = known_releases(pin.flavor)[-1]
+            wanted = target if (target.flavor is Flavor.RTX) == (pin.flavor is Flavor.RTX) else newest
+            major, minor = wanted.series
+            bound = f"=={major}.{minor}.*" if pin.flavor is Flavor.RTX else f">={major}.{minor},<{major + 1}"
+            message = (
+                f"{pin.name}{pin.specifier} has no upper bound, so a fresh install takes the newest: "
+                f"{newest.short} or later"
+            )
+            remedy = f"Bound it to what you have tested, such as {pin.name}{bound}."
+            location = source.locate(pin.offset)
+            yield Finding(
+                Rule.UNBOUNDED_PIN.id,
+                Severity.WARNING,
+                pin.name,
+                message,
+                remedy,
+                "Version pins",
+                newest.short,
+                location,
+            )

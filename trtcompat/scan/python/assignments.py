@@ -1,0 +1,174 @@
+"""Assignments, and what annotations say about the names they bind."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING
+
+from trtcompat.scan.python import folding, idioms
+from trtcompat.scan.python.frames import Frame
+from trtcompat.scan.python.members import receiver_name
+from trtcompat.scan.python.values import (
+    NONE,
+    UNKNOWN,
+    Class,
+    Constant,
+    Foreign,
+    Instance,
+    Items,
+    Lookalike,
+    Name,
+    Object,
+    Unknown,
+    Value,
+    element,
+    elements,
+    is_tensorrt,
+    is_versioned,
+    join,
+    sequence,
+    unknown_from,
+)
+
+if TYPE_CHECKING:
+    from trtcompat.scan.python.interpreter import Interpreter
+
+_UNIONS = frozenset({"Optional", "Union", "Final", "ClassVar"})
+_SEQUENCES = frozenset({"list", "List", "Sequence", "Iterable", "Iterator", "set", "Set", "Collection"})
+
+
+class Assignments:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self._trace = interpreter.trace
+
+    def plain(self, node: ast.Assign, frame: Frame) -> None:
+        value = self._interpreter.evaluate(node.value, frame)
+        for target in node.targets:
+            self.assign(target, value, frame, node.value)
+
+    def annotated(self, node: ast.AnnAssign, frame: Frame) -> None:
+        declared = self.annotation(node.annotation, frame, evaluated=isinstance(frame.node, ast.Module | ast.ClassDef))
+        if node.value is None:
+            if isinstance(node.target, ast.Name):
+                frame.names[node.target.id] = declared
+            return
+        value = self._interpreter.evaluate(node.value, frame)
+        vague = isinstance(value, Unknown) or value == NONE or isinstance(declared, Instance | Items)
+        self.assign(
+            node.target,
+            declared if vague and declared != UNKNOWN and not is_versioned(value) else value,
+            frame,
+            node.value,
+        )
+
+    def augmented(self, node: ast.AugAssign, frame: Frame) -> None:
+        right = self._interpreter.evaluate(node.value, frame)
+        if isinstance(node.target, ast.Name):
+            left = frame.names.get(node.target.id, UNKNOWN)
+            frame.names[node.target.id] = left if isinstance(left, Items) else folding.binary(node.op, left, right)
+        else:
+            self.assign(
+                node.target,
+                right if isinstance(node.op, ast.BitOr) and isinstance(right, Constant) else UNKNOWN,
+                frame,
+                node.value,
+            )
+
+    def assign(self, target: ast.AST, value: Value, frame: Frame, written: ast.expr | None = None) -> None:
+        """`written` is the expression that gave the value."""
+        if isinstance(target, ast.Name):
+            frame.names[target.id] = value
+        elif isinstance(target, ast.Attribute):
+            self._attribute(target, value, frame, written)
+        elif isinstance(target, ast.Tuple | ast.List):
+            self._unpack(target, value, frame)
+        elif isinstance(target, ast.Starred):
+            self.assign(target.value, value, frame)
+        elif isinstance(target, ast.Subscript):
+            container = self._interpreter.evaluate(target.value, frame)
+            self._interpreter.evaluate(target.slice, frame)
+            if isinstance(target.value, ast.Name) and isinstance(container, Constant):
+                frame.names[target.value.id] = unknown_from(container, value)
+
+    def _unpack(self, target: ast.Tuple | ast.List, value: Value, frame: Frame) -> None:
+        items, count = elements(value), len(target.elts)
+        star = next((index for index, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
+        if items is not None and star is not None and len(items) >= count - 1:
+            rest = len(items) - (count - star - 1)
+            items = [*items[:star], sequence(items[star:rest], list), *items[rest:]]
+        if items is not None and len(items) != count and isinstance(value, Constant) and value.versioned:
+            error = f"ValueError: {len(items)} parts do not unpack into {count} names"
+            self._interpreter.expressions.parsing_failed(frame, target, error)
+            items = items[:count]
+        if items is None or len(items) != count:
+            items = [element(value) if isinstance(value, Items) and not value.exact else unknown_from(value)] * count
+        for part, item in zip(target.elts, items, strict=True):
+            self.assign(part, item, frame)
+
+    def _attribute(self, target: ast.Attribute, value: Value, frame: Frame, written: ast.expr | None) -> None:
+        interpreter = self._interpreter
+        receiver = interpreter.evaluate(target.value, frame)
+        if target.attr == "__class__" and isinstance(target.value, ast.Name) and isinstance(value, Name):
+            frame.names[target.value.id] = Instance(value.key, value.confidence)
+            return
+        if isinstance(receiver, Object | Class):
+            stored = (receiver if isinstance(receiver, Class) else receiver.cls).stored
+            stored[target.attr] = join([stored[target.attr], value]) if target.attr in stored else value
+        else:
+            owner = interpreter.expressions.as_tensorrt(
+                frame, target.value, receiver, target.attr, with_tensorrt_value=is_tensorrt(value)
+            )
+            if owner is not None:
+                key = interpreter.members.write(frame, target, owner, target.attr)
+                if written is not None and key in idioms.MASKS:
+                    interpreter.calls.mask(frame, written, value, idioms.MASKS[key])
+                return
+        if isinstance(target.value, ast.Name):
+            frame.names[f"{target.value.id}.{target.attr}"] = value
+
+    def annotation(self, node: ast.expr | None, frame: Frame, *, evaluated: bool = True) -> Value:
+        """A value of the annotated type. A missing name fails only where Python evaluates the annotation."""
+        if node is None:
+            return UNKNOWN
+        if evaluated and not frame.module.postpones_annotations:
+            return self._declared(node, frame)
+        return self._quietly(node, frame)
+
+    def _quietly(self, node: ast.expr, frame: Frame) -> Value:
+        with self._trace.muted():
+            return self._declared(node, frame)
+
+    def _declared(self, node: ast.expr, frame: Frame) -> Value:
+        if isinstance(node, ast.Constant):
+            return self._from_text(node.value, frame) if isinstance(node.value, str) else NONE
+        if isinstance(node, ast.BinOp):
+            return join([self._declared(node.left, frame), self._declared(node.right, frame)])
+        if isinstance(node, ast.Subscript):
+            generic = receiver_name(node.value)
+            parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+            inner = [self._declared(part, frame) for part in (parts[:1] if generic == "Annotated" else parts)]
+            if generic in _UNIONS or generic == "Annotated":
+                return join(inner)
+            if generic.lower() == "tuple" and NONE not in inner:
+                return Items(tuple(inner))
+            return Items(tuple(inner[:1]), exact=False) if generic in _SEQUENCES else UNKNOWN
+        return self.instance_of(self._interpreter.evaluate(node, frame))
+
+    def _from_text(self, text: str, frame: Frame) -> Value:
+        try:
+            return self._quietly(ast.parse(text.strip(), mode="eval").body, frame)
+        except (SyntaxError, ValueError):
+            return UNKNOWN
+
+    def instance_of(self, cls: Value) -> Value:
+        if isinstance(cls, Name) and cls.key:
+            return Instance(cls.key, cls.confidence)
+        if isinstance(cls, Class):
+            is_protocol = any(isinstance(base, Foreign) and base.name.endswith(".Protocol") for base in cls.bases)
+            return UNKNOWN if is_protocol else Object(cls)
+        return (
+            Lookalike()
+            if isinstance(cls, Foreign) and self._interpreter.imports.is_unrelated_type(cls.name)
+            else UNKNOWN
+        )

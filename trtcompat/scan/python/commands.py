@@ -1,0 +1,172 @@
+"""Find the trtexec commands that Python code puts together, as lists or as text."""
+
+import ast
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from trtcompat.findings import Finding
+from trtcompat.scan.python.frames import Origin, Trace
+from trtcompat.scan.python.members import receiver_name
+from trtcompat.scan.python.modules import Module
+from trtcompat.scan.trtexec import UNKNOWN, Word, check_command, is_trtexec, names_trtexec
+from trtcompat.scan.upgrade import Upgrade
+
+__all__ = ["check_commands"]
+
+_GROWS = frozenset({"append", "extend", "insert"})
+_RUNNERS = re.compile(
+    r"run|call|check_call|check_output|Popen|system|popen|getoutput|getstatusoutput|exec\w*|spawn\w*|create_subprocess_\w+|\w*(?:run|exec|shell|command|cmd)\w*"
+)
+_TALKERS = re.compile(
+    r"print|log|info|debug|warn\w*|error|critical|exception|add_argument|add_option|skip\w*|\w*(?:Error|Exception)|assert\w*"
+)
+_SEPARATORS = frozenset({"&&", "||", ";", "|"})
+_MAX_WORDS = 500
+
+
+def check_commands(module: Module, trace: Trace, upgrade: Upgrade) -> Iterator[tuple[Finding, Origin]]:
+    """Within a function, everything that is put into a variable counts, in whichever branch the target can reach."""
+    reader = _Reader(module, trace)
+    reader.visit(module.tree, (), "")
+    for origin, expression, doubt in reader.candidates:
+        for program, arguments in _commands(reader.words(expression, origin, doubt, frozenset())):
+            yield from ((finding, origin) for finding in check_command(module.source, program, arguments, upgrade))
+
+
+def _commands(words: list[Word]) -> Iterator[tuple[Word, list[Word]]]:
+    for index, word in enumerate(words):
+        if is_trtexec(word.text):
+            rest = words[index + 1 :]
+            end = next((at for at, other in enumerate(rest) if other.text in _SEPARATORS), len(rest))
+            yield word, rest[:end]
+
+
+class _Reader:
+    def __init__(self, module: Module, trace: Trace) -> None:
+        self._module, self._trace = module, trace
+        self._contents: dict[tuple[Origin, str], list[tuple[ast.expr, Origin, str]]] = defaultdict(list)
+        self.candidates: list[tuple[Origin, ast.expr, str]] = []
+
+    def visit(self, node: ast.AST, origin: Origin, doubt: str) -> None:
+        if self._trace.is_dead(self._module, node):
+            return
+        doubt = self._trace.entered.get(node, doubt)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            origin = (*origin, node)
+        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                self._put(target, node.value, origin, doubt)
+        elif isinstance(node, ast.Return) and node.value:
+            self._contents[(), f"{getattr(origin[-1], 'name', '') if origin else ''}()"].append(
+                (node.value, origin, doubt)
+            )
+            self.candidates.append((origin, node.value, doubt))
+        elif isinstance(node, ast.Call):
+            name = receiver_name(node)
+            if name in _GROWS and node.args and isinstance(node.func, ast.Attribute):
+                self._put(node.func.value, node.args[-1], origin, doubt)
+            elif _RUNNERS.fullmatch(name) or "trtexec" in name.lower():
+                given = [
+                    *node.args,
+                    *(keyword.value for keyword in node.keywords if keyword.arg in ("args", "cmd", "command")),
+                ]
+                self.candidates.append((origin, ast.copy_location(ast.List(given), node), doubt))
+        for child in ast.iter_child_nodes(node):
+            self.visit(child, origin, doubt)
+
+    def _key(self, node: ast.expr, origin: Origin) -> tuple[Origin, str]:
+        """An attribute is shared by the whole class."""
+        return origin[:1] if isinstance(node, ast.Attribute) else origin, self._module.text(node).decode()
+
+    def _put(self, target: ast.expr, value: ast.expr, origin: Origin, doubt: str) -> None:
+        if isinstance(target, ast.Name | ast.Attribute):
+            contents = self._contents[self._key(target, origin)]
+            # Text that is never run may be a message or a template; a list that starts with the program is a command.
+            if isinstance(value, ast.List | ast.Tuple | ast.BinOp) or re.search(
+                "cmd|command", receiver_name(target), re.IGNORECASE
+            ):
+                self.candidates.append((origin, target, doubt))
+            contents.append((value, origin, doubt))
+
+    def words(self, node: ast.AST, origin: Origin, doubt: str, seen: frozenset[object]) -> list[Word]:
+        if self._trace.is_dead(self._module, node):
+            return []
+        doubt = self._trace.entered.get(node) or doubt
+        if isinstance(node, ast.Constant | ast.JoinedStr):
+            return self._text(node, origin, doubt, seen)
+        if isinstance(node, ast.Name | ast.Attribute):
+            return self._variable(node, origin, doubt, seen)
+        parts = list(ast.iter_child_nodes(node))
+        if isinstance(node, ast.IfExp):
+            parts = [node.body, node.orelse]
+        elif isinstance(node, ast.Call):
+            name = receiver_name(node)
+            if _TALKERS.fullmatch(name):
+                return []
+            returned = self._held(((), f"{name}()"), doubt, seen)
+            inner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+            found = (
+                [Word("trtexec", self._module.start(node), doubt)]
+                if re.fullmatch(r"(?:find|get|locate)_trtexec\w*", name)
+                else []
+            )
+            parts = [] if returned else [*inner, *node.args, *node.keywords]
+            return (
+                returned
+                or found
+                or [word for part in parts for word in self.words(part, origin, doubt, seen)][:_MAX_WORDS]
+            )
+        return [word for part in parts for word in self.words(part, origin, doubt, seen)][:_MAX_WORDS]
+
+    def _variable(
+        self, node: ast.Name | ast.Attribute, origin: Origin, doubt: str, seen: frozenset[object]
+    ) -> list[Word]:
+        scope, name = self._key(node, origin)
+        keys = [(scope[:depth], name) for depth in range(len(scope), -1, -1)]
+        key = next((key for key in keys if key in self._contents), keys[0])
+        words = self._held(key, doubt, seen)
+        if names_trtexec(receiver_name(node)) and key not in seen and not any(is_trtexec(word.text) for word in words):
+            return [Word("trtexec", self._module.start(node), doubt), *words]
+        return words
+
+    def _held(self, key: tuple[Origin, str], doubt: str, seen: frozenset[object]) -> list[Word]:
+        """A variable that is given a whole new command starts afresh, so another program's options stay its own."""
+        words: list[Word] = []
+        for value, origin, own in self._contents.get(key, ()) if key not in seen and len(seen) < 6 else ():
+            added = self.words(value, origin, own or doubt, seen | {key})
+            restarts = (
+                words and len(added) > 1 and value in self._whole and not added[0].text.startswith(("-", UNKNOWN))
+            )
+            words += [Word(";", 0), *added] if restarts and key[1].encode() not in self._module.text(value) else added
+        return words[:_MAX_WORDS]
+
+    @functools.cached_property
+    def _whole(self) -> set[ast.AST]:
+        return {
+            node.value
+            for node in ast.walk(self._module.tree)
+            if isinstance(node, ast.Assign | ast.Return) and node.value
+        }
+
+    def _text(
+        self, node: ast.Constant | ast.JoinedStr, origin: Origin, doubt: str, seen: frozenset[object]
+    ) -> list[Word]:
+        """Words are located by searching the literal's source, which may span lines."""
+        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+        text = "".join(str(part.value) if isinstance(part, ast.Constant) else UNKNOWN for part in parts)
+        holes = iter([part.value for part in parts if isinstance(part, ast.FormattedValue)])
+        data, position, end = self._module.source.data, self._module.start(node), self._module.end(node)
+        words = []
+        for token in text.split()[:_MAX_WORDS]:
+            filled = [self.words(next(holes, ast.Pass()), origin, doubt, seen) for _ in range(token.count(UNKNOWN))]
+            if not token.strip(UNKNOWN + "\"'"):
+                words += [word for hole in filled for word in hole]
+                continue
+            position = max(
+                position, data.find(token.strip("\"'").partition(UNKNOWN)[0].encode(errors="replace"), position, end)
+            )
+            words.append(Word(re.sub(r"\{\w*\}|%s", UNKNOWN, re.sub("[\"']", "", token)), position, doubt))
+            words += [word for hole in filled for word in hole if word.text.startswith("--")]
+        return words

@@ -1,0 +1,298 @@
+"""The project's own functions and classes: defining them, calling them, and the attributes of their objects."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from trtcompat.scan.python import idioms
+from trtcompat.scan.python.frames import Frame, Path
+from trtcompat.scan.python.members import receiver_name
+from trtcompat.scan.python.values import (
+    NONE,
+    UNKNOWN,
+    Class,
+    Constant,
+    Function,
+    FunctionNode,
+    Instance,
+    Items,
+    Lookalike,
+    Name,
+    Object,
+    Unknown,
+    Value,
+    element,
+    is_tensorrt,
+    is_versioned,
+    join,
+    sequence,
+    unknown_from,
+)
+from trtcompat.scan.receivers import Confidence
+
+if TYPE_CHECKING:
+    from trtcompat.scan.python.interpreter import Interpreter
+
+_MAX_CALL_DEPTH = 6
+_MAX_CALLS_EACH = 24
+_SELF_ASSIGNMENT = re.compile(
+    rb"\b(?:self|cls)\.(\w+)(?=(?:, *[\w.]+)* *(?::[^=\n]+)?=[^=]|\.append\()|\bas self\.(\w+)"
+)
+
+
+def decorator_names(node: ast.AST) -> set[str]:
+    return {receiver_name(decorator) for decorator in getattr(node, "decorator_list", ())}
+
+
+class Definitions:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self._trace = interpreter.trace
+        self.defined: dict[object, dict[ast.AST, Function]] = defaultdict(dict)
+        """By module, the functions that are defined on the target."""
+        self.version_arguments: dict[ast.AST, dict[str, Value]] = defaultdict(dict)
+        """By function, the parameters to which callers pass something that follows from the version."""
+        self._classes: dict[ast.AST, Class] = {}
+        self._general: dict[ast.AST, Value] = {}
+        self._results: dict[ast.AST, list[tuple[object, Value]]] = defaultdict(list)
+        self._stack: list[ast.AST] = []
+
+    def function(self, node: FunctionNode, frame: Frame) -> Value:
+        owner = self._classes.get(frame.node)
+        function = Function(node, frame.parent if owner and frame.parent else frame, owner)
+        for default in filter(None, node.args.defaults + node.args.kw_defaults):
+            self._interpreter.evaluate(default, frame)
+        if not isinstance(node, ast.Lambda):
+            for annotation in (node.returns, *(parameter.annotation for parameter in _parameters(node))):
+                if annotation is not None and self._interpreter.is_of_interest(frame.module, annotation):
+                    self._interpreter.assignments.annotation(annotation, frame)
+            frame.names[node.name] = function
+        if self._is_enabled(node, frame) and not frame.called:
+            self.defined[frame.module][node] = function
+            self._interpreter.doubts[node] = self._trace.path.doubt
+        return function
+
+    def _is_enabled(self, node: ast.AST, frame: Frame) -> bool:
+        """False if a decorator turns the definition off on the target, as `skipif` does."""
+        for decorator in getattr(node, "decorator_list", ()):
+            self._interpreter.evaluate(decorator, frame)
+            if isinstance(decorator, ast.Call):
+                name = receiver_name(decorator).lower().replace("_", "")
+                tests = [(keyword.value, False) for keyword in decorator.keywords if keyword.arg == "enabled"]
+                tests += [(test, name == "skipif") for test in decorator.args[:1] if name in ("skipif", "skipunless")]
+                for test, disables in tests:
+                    if self._interpreter.expressions.decide(self._interpreter.evaluate(test, frame), frame) is disables:
+                        self._trace.skip(frame, getattr(node, "body", ()), [decorator])
+                        return False
+        return True
+
+    def cls(self, node: ast.ClassDef, frame: Frame) -> None:
+        bases = [self._interpreter.evaluate(base, frame) for base in node.bases]
+        body = Frame(frame.module, node, frame, (*frame.origin, node), called=frame.called)
+        cls = frame.names[node.name] = self._classes[node] = Class(node, body, bases)
+        if self._is_enabled(node, frame):
+            self._interpreter.block(node.body, body)
+            if base := self.tensorrt_base(cls):
+                methods = [value.node for value in body.names.values() if isinstance(value, Function)]
+                named = [
+                    method for method in methods if isinstance(method, ast.FunctionDef) and method.name != "__init__"
+                ]
+                for finding in idioms.check_overrides(self._interpreter.api, frame.module, base, named):
+                    self._trace.report(frame, finding)
+
+    def _ancestry(self, cls: Class, depth: int = 0) -> Iterator[Class]:
+        yield cls
+        for base in cls.bases:
+            if isinstance(base, Class) and depth < 10:
+                yield from self._ancestry(base, depth + 1)
+
+    def tensorrt_base(self, cls: Class) -> str:
+        return next((base.key for one in self._ancestry(cls) for base in one.bases if isinstance(base, Name)), "")
+
+    def as_argument(self, value: Value) -> Value:
+        """An object of the project's, as TensorRT sees it."""
+        base = self.tensorrt_base(value.cls) if isinstance(value, Object) else ""
+        return Instance(base) if base else value
+
+    def parent_of(self, frame: Frame) -> Value:
+        """What `super()` stands for."""
+        classes = [self._classes[node] for node in frame.origin if node in self._classes]
+        base = classes[-1].bases[0] if classes and classes[-1].bases else UNKNOWN
+        return (
+            Object(base)
+            if isinstance(base, Class)
+            else Instance(base.key, Confidence.LIKELY)
+            if isinstance(base, Name)
+            else Lookalike()
+        )
+
+    def _writers(self, cls: Class) -> dict[str, list[Function]]:
+        """By attribute, the methods that assign it."""
+        if cls.writers is None:
+            cls.writers = defaultdict(list)
+            for method in cls.body.names.values():
+                if isinstance(method, Function) and method.owner is cls:
+                    for name in {
+                        first or second for first, second in _SELF_ASSIGNMENT.findall(cls.body.module.text(method.node))
+                    }:
+                        cls.writers[name.decode()].append(method)
+        return cls.writers
+
+    def defines(self, cls: Class, name: str) -> bool:
+        return any(
+            name in one.body.names or name in one.stored or name in self._writers(one) for one in self._ancestry(cls)
+        )
+
+    def attribute(self, receiver: Object | Class, name: str) -> Value:
+        cls = receiver if isinstance(receiver, Class) else receiver.cls
+        found: list[Value] = []
+        for ancestor in self._ancestry(cls):
+            declared = ancestor.body.names.get(name)
+            if isinstance(declared, Function) and not found:
+                return self._bound(declared, receiver)
+            for writer in self._writers(ancestor).get(name, ()):
+                self.check(writer)
+            found += [value for value in (declared, ancestor.stored.get(name)) if value is not None]
+        value = join(found)
+        # Anyone may assign an attribute, so a plain constant in one says little.
+        plain = isinstance(value, Constant) and not value.versioned and isinstance(receiver, Object)
+        return UNKNOWN if plain and isinstance(value, Constant) and not isinstance(value.value, int) else value
+
+    def _bound(self, method: Function, receiver: Object | Class) -> Value:
+        decorators = decorator_names(method.node)
+        if decorators & {"property", "cached_property", "setter"}:
+            return self.check(method) if "setter" not in decorators else UNKNOWN
+        if "staticmethod" in decorators or (isinstance(receiver, Class) and "classmethod" not in decorators):
+            return method
+        return replace(method, receiver=_first_argument(method) if "classmethod" in decorators else receiver)
+
+    def check(self, function: Function, known: Mapping[str, Value] | None = None) -> Value:
+        """Evaluate a function for any caller: of its arguments, only the annotations and `known` are known."""
+        node = function.node
+        if node not in self._general or known:
+            self._general[node] = UNKNOWN
+            frame = self._frame(function, called=False)
+            arguments = {**(known or {})}
+            if (first := _first_argument(function)) and (parameters := _parameters(node)):
+                arguments[parameters[0].arg] = first
+            path = Path(frame.module, frame.origin, doubt=self._interpreter.doubts.get(node, ""))
+            with self._trace.following(path):
+                self._general[node] = self._run(function, frame, arguments)
+        return self._general[node]
+
+    def call(
+        self, callee: Function | Class, arguments: Sequence[Value], keywords: Mapping[str, Value], *, complete: bool
+    ) -> Value:
+        """`complete` says that every argument is there, so that the other parameters take their defaults."""
+        if isinstance(callee, Class):
+            initializer = (
+                self.attribute(Object(callee), "__init__") if _matters([*arguments, *keywords.values()]) else None
+            )
+            if isinstance(initializer, Function):
+                self.call(initializer, arguments, keywords, complete=complete)
+            return Object(callee)
+        node = callee.node
+        positional = node.args.posonlyargs + node.args.args
+        values = [callee.receiver, *arguments] if callee.receiver else list(arguments)
+        given = {**dict(zip((parameter.arg for parameter in positional), values, strict=False)), **keywords}
+        if node.args.vararg and complete and len(values) >= len(positional):
+            given[node.args.vararg.arg] = sequence(values[len(positional) :])
+        for name, value in given.items():
+            if is_versioned(value):
+                seen = self.version_arguments[node]
+                seen[name] = join([seen.get(name, value), value])
+        if not _matters(list(given.values())) and not self._interpreter.may_yield_tensorrt(callee):
+            return self._declared_result(callee)
+        return self._called(callee, given, complete)
+
+    def _called(self, function: Function, given: dict[str, Value], complete: bool) -> Value:
+        node, path = function.node, self._trace.path
+        key = (given, function.scope, path.doubt, path.at_import and not path.undecided)
+        earlier = self._results[node]
+        for other, result in earlier:
+            if other == key:
+                return result
+        if node in self._stack or len(self._stack) >= _MAX_CALL_DEPTH or len(earlier) >= _MAX_CALLS_EACH:
+            return unknown_from(*given.values(), *(result for _, result in earlier[:1]))
+        arguments = {**(self._defaults(function) if complete else {}), **given}
+        # A broad `except` around a call is error handling, not a test of the version.
+        traps = [trap for trap in path.traps if "Exception" not in trap.catches]
+        self._stack.append(node)
+        try:
+            with self._trace.following(replace(path, traps=traps, guard=None)):
+                result = self._run(function, self._frame(function, called=True), arguments)
+        finally:
+            self._stack.pop()
+        if not traps:
+            earlier.append((key, result))
+        return result
+
+    def _defaults(self, function: Function) -> dict[str, Value]:
+        signature = function.node.args
+        pairs = [
+            *zip(reversed(signature.posonlyargs + signature.args), reversed(signature.defaults), strict=False),
+            *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+        ]
+        with self._trace.muted():
+            return {name.arg: self._interpreter.evaluate(default, function.scope) for name, default in pairs if default}
+
+    def _frame(self, function: Function, *, called: bool) -> Frame:
+        around = function.owner.body.origin if function.owner else function.scope.origin
+        return Frame(function.scope.module, function.node, function.scope, (*around, function.node), called=called)
+
+    def _run(self, function: Function, frame: Frame, arguments: Mapping[str, Value]) -> Value:
+        node, annotation = function.node, self._interpreter.assignments.annotation
+        for parameter in _parameters(node):
+            value = arguments.get(parameter.arg, UNKNOWN)
+            if value == UNKNOWN and parameter not in (node.args.vararg, node.args.kwarg):
+                value = annotation(parameter.annotation, function.scope, evaluated=False)
+            frame.names[parameter.arg] = UNKNOWN if value == NONE and not frame.called else value
+        if isinstance(node, ast.Lambda):
+            return self._interpreter.evaluate(node.body, frame)
+        self._interpreter.block(node.body, frame)
+        result = join(frame.returns)
+        if "contextmanager" in decorator_names(node):
+            return element(result)
+        if isinstance(result, Constant):
+            return replace(result, versioned=result.versioned or frame.saw_version)
+        declared = self._declared_result(function)
+        return (
+            declared
+            if isinstance(declared, Instance) or (isinstance(result, Unknown) and not result.versioned)
+            else result
+        )
+
+    def _declared_result(self, function: Function) -> Value:
+        declared = self._interpreter.assignments.annotation(
+            getattr(function.node, "returns", None), function.scope, evaluated=False
+        )
+        return UNKNOWN if declared == NONE else declared
+
+
+def _parameters(node: FunctionNode) -> list[ast.arg]:
+    signature = node.args
+    return [
+        *signature.posonlyargs,
+        *signature.args,
+        *signature.kwonlyargs,
+        *filter(None, (signature.vararg, signature.kwarg)),
+    ]
+
+
+def _first_argument(function: Function) -> Value | None:
+    decorators = decorator_names(function.node)
+    if function.owner is None or "staticmethod" in decorators:
+        return None
+    return function.owner if "classmethod" in decorators else Object(function.owner)
+
+
+def _matters(values: Sequence[Value]) -> bool:
+    return any(
+        is_tensorrt(value) or is_versioned(value) or (isinstance(value, Items) and _matters(value.items))
+        for value in values
+    )

@@ -1,0 +1,382 @@
+"""Evaluate expressions for the target release."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import operator
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from trtcompat.findings import Severity
+from trtcompat.scan.python import folding, idioms
+from trtcompat.scan.python.frames import Frame
+from trtcompat.scan.python.values import (
+    NONE,
+    UNKNOWN,
+    VERSIONED,
+    Class,
+    Constant,
+    Foreign,
+    Function,
+    Imported,
+    InspectorReport,
+    Instance,
+    Items,
+    Lookalike,
+    Method,
+    Name,
+    Object,
+    Unknown,
+    Value,
+    element,
+    elements,
+    is_versioned,
+    join,
+    sequence,
+    unknown_from,
+)
+from trtcompat.scan.receivers import Confidence
+
+if TYPE_CHECKING:
+    from trtcompat.scan.python.interpreter import Interpreter
+
+DOUBT = "under a version test that could not be evaluated"
+MAX_UNROLLED = 16
+_VERSION_FLAG = re.compile(
+    r"(?:trt|tensorrt)_?(?:(?:is_|at_?least_?|before_?|[gl][te]e?_?|v)?\d\d?(?:_|$|plus)|ver|major|minor)"
+    r"|(?:legacy|new|old|modern)_?(?:trt|tensorrt)",
+    re.IGNORECASE,
+)
+_MODULE_NAMES = frozenset({"trt", "_trt", "tensorrt"})
+_BUILTINS = frozenset(dir(builtins))
+
+
+def named_value(name: str, value: Value) -> Value:
+    """Where the value is not known, the name may still say that it is the module, or a flag of its version."""
+    if isinstance(value, Unknown | Foreign) or value == NONE:
+        if name in _MODULE_NAMES and not isinstance(value, Foreign):
+            return Name("", Confidence.LIKELY)
+        if _VERSION_FLAG.search(name):
+            return VERSIONED
+    return value
+
+
+class Expressions:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self._trace, self._members, self._api = interpreter.trace, interpreter.members, interpreter.api
+        self._handlers: dict[type, Callable[[Any, Frame], Value]] = {
+            ast.Constant: lambda node, _: Constant(node.value),
+            ast.Name: self._name,
+            ast.Attribute: self._attribute,
+            ast.Call: lambda node, frame: interpreter.calls.evaluate(node, frame),
+            ast.Subscript: self._subscript,
+            ast.Slice: self._slice,
+            ast.Compare: self._compare,
+            ast.BoolOp: self._boolean,
+            ast.IfExp: self._conditional,
+            ast.UnaryOp: self._unary,
+            ast.BinOp: self._binary,
+            ast.JoinedStr: self._formatted,
+            ast.NamedExpr: self._walrus,
+            ast.Dict: self._dictionary,
+            ast.Await: lambda node, frame: self.evaluate(node.value, frame),
+            ast.Yield: self._yield,
+            ast.Lambda: lambda node, frame: interpreter.definitions.function(node, frame),
+            **dict.fromkeys((ast.Tuple, ast.List, ast.Set), self._sequence),
+            **dict.fromkeys((ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp), self._comprehension),
+        }
+
+    def evaluate(self, node: ast.AST, frame: Frame) -> Value:
+        try:
+            return self._handlers.get(type(node), self._other)(node, frame)
+        except folding.FoldingError as error:
+            self.parsing_failed(frame, node, str(error))
+            return VERSIONED
+
+    def parsing_failed(self, frame: Frame, node: ast.AST, error: str) -> None:
+        if self._trace.catch(error.partition(":")[0]) is None:
+            message = f'with version "{self._members.version}" this raises {error}'
+            severity = Severity.WARNING if self._trace.path.undecided else Severity.ERROR
+            self._trace.report(frame, idioms.version_parsing(self._api, message, frame.module.locate(node), severity))
+
+    def decide(self, value: Value, frame: Frame) -> bool | None:
+        """Which way a test goes on the target, if that is known."""
+        truth = folding.truth(value)
+        if truth is None or not (truth.versioned or frame.called):
+            return None
+        frame.saw_version |= truth.versioned
+        return bool(truth.value)
+
+    def _other(self, node: ast.AST, frame: Frame) -> Value:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                self.evaluate(child, frame)
+        return UNKNOWN
+
+    def _name(self, node: ast.Name, frame: Frame) -> Value:
+        scope: Frame | None = frame
+        while scope is not None:
+            if (value := scope.names.get(node.id)) is not None:
+                if isinstance(value, Imported):
+                    value = self._interpreter.imports.resolve(value)
+                elif (
+                    scope is not frame
+                    and isinstance(value, Constant)
+                    and not value.versioned
+                    and self._is_rebound(scope, node.id)
+                ):
+                    value = UNKNOWN
+                return named_value(node.id, value)
+            if scope.stars and (value := self._interpreter.imports.from_stars(scope, node, frame)) is not None:
+                return value
+            scope = scope.parent
+        return Foreign(node.id) if node.id in _BUILTINS else named_value(node.id, UNKNOWN)
+
+    def _is_rebound(self, scope: Frame, name: str) -> bool:
+        data = scope.module.source.data
+        return b"global " in data and re.search(rb"global [\w, ]*\b%s\b" % re.escape(name.encode()), data) is not None
+
+    def _attribute(self, node: ast.Attribute, frame: Frame) -> Value:
+        return self.attribute(frame, node, self.evaluate(node.value, frame))
+
+    def attribute(
+        self, frame: Frame, node: ast.Attribute, receiver: Value, *, with_tensorrt_value: bool = False
+    ) -> Value:
+        assigned = frame.names.get(f"{node.value.id}.{node.attr}") if isinstance(node.value, ast.Name) else None
+        if assigned is not None and not isinstance(receiver, Name | Instance):
+            return named_value(node.attr, assigned)
+        target = self.as_tensorrt(frame, node.value, receiver, node.attr, with_tensorrt_value=with_tensorrt_value)
+        if target is not None:
+            return self._members.read(frame, node, target, node.attr)
+        return named_value(node.attr, self.plain_attribute(receiver, node.attr))
+
+    def as_tensorrt(
+        self, frame: Frame, node: ast.AST, receiver: Value, member: str, *, with_tensorrt_value: bool = False
+    ) -> Name | Instance | None:
+        """The receiver, if the member is or seems to be TensorRT's."""
+        if isinstance(receiver, Name | Instance):
+            return receiver
+        definitions = self._interpreter.definitions
+        if isinstance(receiver, Object):
+            if definitions.defines(receiver.cls, member):
+                return None
+            if base := definitions.tensorrt_base(receiver.cls):
+                return Instance(base, Confidence.LIKELY)
+            if not definitions.defines(receiver.cls, "__getattr__"):
+                return None
+        elif not (isinstance(receiver, Unknown) or receiver == NONE):
+            return None
+        guessed = self._members.guess(frame, node, member, with_tensorrt_value=with_tensorrt_value)
+        return guessed if isinstance(guessed, Name | Instance) else None
+
+    def plain_attribute(self, receiver: Value, name: str) -> Value:
+        if isinstance(receiver, Object | Class):
+            return self._interpreter.definitions.attribute(receiver, name)
+        if isinstance(receiver, Imported):
+            return self._interpreter.imports.resolve(Imported(receiver.module, name))
+        if isinstance(receiver, Foreign):
+            return self._interpreter.imports.foreign(f"{receiver.name}.{name}")
+        if isinstance(receiver, Constant):
+            if folding.has_method(receiver, name):
+                return Method(receiver, name)
+            if name == "version" and receiver.versioned and isinstance(receiver.value, str):
+                return receiver  # A distribution stands as its version.
+            return folding.field(receiver, name) or unknown_from(receiver)
+        return Method(receiver, name) if isinstance(receiver, InspectorReport) else unknown_from(receiver)
+
+    def _subscript(self, node: ast.Subscript, frame: Frame) -> Value:
+        container, index = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
+        if isinstance(container, InspectorReport):
+            self.inspector_key(frame, node.slice, index)
+        elif isinstance(container, Instance) and container.type in ("ICudaEngine", "INetworkDefinition"):
+            return self._members.call(
+                frame, node, Name(f"{container.type}.__getitem__", container.confidence), [index], {}
+            )
+        elif isinstance(container, Items):
+            if container.exact and isinstance(index, Constant) and isinstance(index.value, int):
+                return (
+                    container.items[index.value]
+                    if -len(container.items) <= index.value < len(container.items)
+                    else UNKNOWN
+                )
+            return Items(container.items, exact=False) if isinstance(node.slice, ast.Slice) else element(container)
+        elif isinstance(container, Constant):
+            piece = folding.apply(operator.getitem, (container, index))
+            if (
+                container.versioned
+                and isinstance(piece, Constant)
+                and (flaw := idioms.cut_version(container.value, piece.value))
+            ):
+                self._trace.report(frame, idioms.version_parsing(self._api, flaw, frame.module.locate(node)))
+            return piece
+        return unknown_from(container)
+
+    def inspector_key(self, frame: Frame, node: ast.AST, key: Value) -> None:
+        if isinstance(key, Constant) and (
+            finding := idioms.inspector_key(self._api, key.value, frame.module.locate(node))
+        ):
+            self._trace.report(frame, finding)
+
+    def _slice(self, node: ast.Slice, frame: Frame) -> Value:
+        return folding.apply(
+            slice, [self.evaluate(part, frame) if part else NONE for part in (node.lower, node.upper, node.step)]
+        )
+
+    def _compare(self, node: ast.Compare, frame: Frame) -> Value:
+        operands = [self.evaluate(part, frame) for part in (node.left, *node.comparators)]
+        results = []
+        for op, left, right in zip(node.ops, operands, operands[1:], strict=False):
+            results.append(folding.compare(op, left, right))
+            ordered = isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+            if (
+                ordered
+                and isinstance(left, Constant)
+                and isinstance(right, Constant)
+                and (left.versioned or right.versioned)
+            ) and (
+                finding := idioms.compared_as_text(self._api, op, left.value, right.value, frame.module.locate(node))
+            ):
+                self._trace.report(frame, finding)
+        return results[0] if len(results) == 1 else folding.apply(lambda *truths: all(truths), results)
+
+    def _boolean(self, node: ast.BoolOp, frame: Frame, start: int = 0) -> Value:
+        settles = isinstance(node.op, ast.Or)
+        self._trace.enter(node.values[start])
+        value = self.evaluate(node.values[start], frame)
+        if start == len(node.values) - 1:
+            return value
+        decided = self.decide(value, frame)
+        if decided is settles:
+            self._trace.skip(frame, node.values[start + 1 :])
+            return value
+        if decided is not None:
+            return self._boolean(node, frame, start + 1)
+        with self._trace.undecided(DOUBT if is_versioned(value) else ""):
+            rest = self._boolean(node, frame, start + 1)
+        truth = folding.truth(rest)
+        if isinstance(rest, Constant) and truth and truth.versioned:
+            # `half and False` is false whatever `half` is; `half and True` no longer depends on the version.
+            return truth if truth.value is settles else unknown_from(value)
+        return unknown_from(value, rest) if isinstance(rest, Name | Constant) else join((value, rest))
+
+    def _conditional(self, node: ast.IfExp, frame: Frame) -> Value:
+        test = self.evaluate(node.test, frame)
+        decided = self.decide(test, frame)
+        if decided is None:
+            with self._trace.undecided(DOUBT if is_versioned(test) else ""):
+                self._trace.enter(node.body)
+                self._trace.enter(node.orelse)
+                return join([self.evaluate(node.body, frame), self.evaluate(node.orelse, frame)])
+        taken, other = (node.body, node.orelse) if decided else (node.orelse, node.body)
+        self._trace.skip(frame, [other], [taken])
+        self._trace.enter(taken)
+        value = self.evaluate(taken, frame)
+        return Constant(value.value, True) if isinstance(value, Constant) and is_versioned(test) else value
+
+    def _unary(self, node: ast.UnaryOp, frame: Frame) -> Value:
+        value = self.evaluate(node.operand, frame)
+        if isinstance(node.op, ast.Not):
+            return folding.apply(operator.not_, [folding.truth(value) or value])
+        return folding.apply(operator.neg, [value]) if isinstance(node.op, ast.USub) else unknown_from(value)
+
+    def _binary(self, node: ast.BinOp, frame: Frame) -> Value:
+        chain = [node]
+        while isinstance(chain[-1].left, ast.BinOp):  # Long sums are flat in the source, and deep in the tree.
+            chain.append(chain[-1].left)
+        value = self.evaluate(chain[-1].left, frame)
+        for link in reversed(chain):
+            right = self.evaluate(link.right, frame)
+            both = isinstance(value, Items) or isinstance(right, Items)
+            value = (
+                Items((join([element(value), element(right)]),), exact=False)
+                if both
+                else folding.binary(link.op, value, right)
+            )
+        return value
+
+    def _formatted(self, node: ast.JoinedStr, frame: Frame) -> Value:
+        parts = [
+            self.evaluate(part.value if isinstance(part, ast.FormattedValue) else part, frame) for part in node.values
+        ]
+        text = folding.apply(lambda *values: "".join(map(str, values)), parts)
+        return text if isinstance(text, Constant) and (not text.versioned or text.value[:1].isdigit()) else UNKNOWN
+
+    def _walrus(self, node: ast.NamedExpr, frame: Frame) -> Value:
+        value = frame.names[node.target.id] = self.evaluate(node.value, frame)
+        return value
+
+    def _yield(self, node: ast.Yield, frame: Frame) -> Value:
+        frame.returns.append(Items((self.evaluate(node.value, frame) if node.value else UNKNOWN,), exact=False))
+        return UNKNOWN
+
+    def _sequence(self, node: ast.Tuple | ast.List | ast.Set, frame: Frame) -> Value:
+        items = [self.evaluate(item, frame) for item in node.elts]
+        if any(isinstance(item, ast.Starred) for item in node.elts):
+            return Items((join(items),), exact=False)
+        return sequence(items, tuple if isinstance(node, ast.Tuple) else list)
+
+    def _dictionary(self, node: ast.Dict, frame: Frame) -> Value:
+        keys = [self.evaluate(key, frame) if key else UNKNOWN for key in node.keys]
+        values = [self.evaluate(value, frame) for value in node.values]
+        if any(map(is_versioned, values)):
+            table = folding.apply(
+                lambda names, entries: dict(zip(names, entries, strict=True)), [sequence(keys), sequence(values)]
+            )
+            return table if isinstance(table, Constant) else Lookalike()
+        return Lookalike()
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp, frame: Frame) -> Value:
+        results: list[Value] = []
+        frame.names = frame.names.new_child()
+        try:
+            exact = self._generate(node, 0, frame, results)
+        finally:
+            frame.names = frame.names.parents
+        if isinstance(node, ast.DictComp):
+            return Lookalike()
+        return sequence(results, list) if exact else Items((join(results),), exact=False)
+
+    def _generate(
+        self,
+        node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp,
+        level: int,
+        frame: Frame,
+        results: list[Value],
+    ) -> bool:
+        """Returns whether `results` are all the items, in order."""
+        if level == len(node.generators):
+            parts = (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,)
+            results += [self.evaluate(part, frame) for part in parts]
+            return True
+        generator = node.generators[level]
+        items, exact = self.iterate(self.evaluate(generator.iter, frame), unroll=level == 0)
+        for item in items:
+            self._interpreter.assignments.assign(generator.target, item, frame)
+            test = self._boolean(ast.BoolOp(ast.And(), generator.ifs), frame) if generator.ifs else Constant(True, True)
+            decided = self.decide(test, frame) if generator.ifs else True
+            if decided:
+                exact &= self._generate(node, level + 1, frame, results)
+            elif decided is None:
+                exact = False
+                with self._trace.undecided(DOUBT if is_versioned(test) else ""):
+                    self._generate(node, level + 1, frame, results)
+        return exact
+
+    def iterate(self, iterable: Value, *, unroll: bool) -> tuple[list[Value], bool]:
+        """The values to run a loop's body with, and whether they are exactly its items."""
+        items = elements(iterable)
+        short = unroll and isinstance(iterable, Constant) and items and len(items) <= MAX_UNROLLED
+        if short and items and any(is_versioned(item) or self._names_api(item) for item in items):
+            return items, True
+        if isinstance(iterable, Instance) and iterable.type == "INetworkDefinition":
+            return [Instance("ILayer", iterable.confidence)], False
+        # An empty list is filled later; and every item of a long one is too many to be a test of the version.
+        value = element(iterable)
+        return [UNKNOWN if isinstance(value, Constant | Function) and len(items or ()) != 1 else value], False
+
+    def _names_api(self, item: Value) -> bool:
+        texts = [part.value for part in elements(item) or [item] if isinstance(part, Constant)]
+        return any(isinstance(text, str) and text in self._members.varying for text in texts)

@@ -1,0 +1,139 @@
+"""The state of an evaluation: its scopes, the guards around the current statement, and what has been seen."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections import ChainMap, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from trtcompat.findings import Finding
+from trtcompat.scan.python.modules import Module
+from trtcompat.scan.python.values import Value
+from trtcompat.scan.upgrade import doubted
+
+Origin = tuple[ast.AST, ...]
+"""The classes and functions around a piece of code, outermost first."""
+
+
+@dataclass(eq=False)
+class Frame:
+    module: Module
+    node: ast.AST
+    parent: Frame | None = None
+    origin: Origin = ()
+    names: ChainMap[str, Value] = field(default_factory=ChainMap)
+    """Variables, and attributes that were assigned here (`self.engine`). Each undecided branch adds a layer."""
+    called: bool = False
+    """It stands for one call, whose arguments are known, and not for the function in general."""
+    returns: list[Value] = field(default_factory=list)
+    saw_version: bool = False
+    probed: set[tuple[bytes, str]] = field(default_factory=set)
+    """The receivers and names given to `hasattr`."""
+    stars: list[Value] = field(default_factory=list)
+    """The modules that were imported with `*`."""
+
+
+@dataclass
+class Trap:
+    """A `try` that guards against a missing name."""
+
+    catches: frozenset[str]
+    handlers: Sequence[ast.AST]
+    depth: int
+    sprung: bool = False
+    """A failure is certain, so the rest of the body does not run."""
+    may_spring: bool = False
+    probes: bool = False
+    """The body uses a name that not every release has."""
+
+
+@dataclass
+class Path:
+    """How control came to the current statement."""
+
+    module: Module | None = None
+    origin: Origin = ()
+    at_import: bool = False
+    muted: bool = False
+    doubt: str = ""
+    undecided: int = 0
+    guard: ast.AST | None = None
+    """The innermost test that the release decided."""
+    traps: list[Trap] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Observation:
+    finding: Finding
+    module: Module
+    """The module whose evaluation led here, with `origin` in it: a caller's, if a call did."""
+    origin: Origin
+    key: str = ""
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.path = Path()
+        self.observations: list[Observation] = []
+        self.entered: dict[ast.AST, str] = {}
+        """Statements and operands that may run on the target, with any doubt about it."""
+        self.skipped: dict[Module, dict[ast.AST, Sequence[ast.AST]]] = defaultdict(dict)
+        """Those that an evaluation passed over, with what ran in their place."""
+        self.shielded: set[ast.AST] = set()
+        """Statements whose AttributeError is caught."""
+        self.patched: set[str] = set()
+        """Names that the project itself adds to TensorRT."""
+
+    @contextlib.contextmanager
+    def following(self, path: Path) -> Iterator[None]:
+        outer, self.path = self.path, path
+        try:
+            yield
+        finally:
+            self.path = outer
+
+    @contextlib.contextmanager
+    def undecided(self, doubt: str = "", *, when: bool = True) -> Iterator[None]:
+        """For code that may or may not run."""
+        path, outer = self.path, self.path.doubt
+        path.undecided += when
+        path.doubt = outer or doubt
+        try:
+            yield
+        finally:
+            path.undecided -= when
+            path.doubt = outer if when else path.doubt
+
+    def muted(self) -> contextlib.AbstractContextManager[None]:
+        """For code that Python does not run, such as a postponed annotation."""
+        return self.following(Path(muted=True))
+
+    def enter(self, node: ast.AST) -> None:
+        if self.entered.get(node, True):
+            self.entered[node] = self.path.doubt
+
+    def skip(self, frame: Frame, nodes: Sequence[ast.AST], instead: Sequence[ast.AST] = ()) -> None:
+        self.skipped[frame.module].update(dict.fromkeys(nodes, instead))
+
+    def is_dead(self, module: Module, node: ast.AST) -> bool:
+        return node in self.skipped[module] and node not in self.entered
+
+    def report(self, frame: Frame, finding: Finding, key: str = "") -> None:
+        if frame.module.scanned and not self.path.muted:
+            module = self.path.module or frame.module
+            self.observations.append(Observation(doubted(finding, self.path.doubt), module, self.path.origin, key))
+
+    def catch(self, exception: str) -> Trap | None:
+        """Hand a failure to the innermost `try` that guards against it."""
+        for trap in reversed(self.path.traps):
+            if exception in trap.catches or "Exception" in trap.catches:
+                trap.may_spring = True
+                trap.sprung |= trap.depth == self.path.undecided
+                return trap
+        return None
+
+    def probe(self) -> None:
+        for trap in self.path.traps:
+            trap.probes = True

@@ -1,0 +1,430 @@
+"""Walk a module's statements as the target release would run them: a branch that it rules out is not entered."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from trtcompat.findings import Severity
+from trtcompat.scan.python import idioms
+from trtcompat.scan.python.assignments import Assignments
+from trtcompat.scan.python.calls import Calls
+from trtcompat.scan.python.definitions import Definitions
+from trtcompat.scan.python.expressions import DOUBT, Expressions
+from trtcompat.scan.python.frames import Frame, Path, Trace, Trap
+from trtcompat.scan.python.imports import Imports
+from trtcompat.scan.python.members import Members, receiver_name
+from trtcompat.scan.python.modules import Module, Project
+from trtcompat.scan.python.values import (
+    NONE,
+    UNKNOWN,
+    Constant,
+    Function,
+    Instance,
+    Name,
+    Unknown,
+    Value,
+    is_versioned,
+    join,
+)
+from trtcompat.scan.upgrade import Api
+
+__all__ = ["Interpreter"]
+
+_EXITS = re.compile(rb"(?:sys\.exit|exit|quit|os\._exit|pytest\.(?:skip|xfail|fail)|self\.(?:skipTest|fail))\(")
+_BROAD = frozenset({"Exception", "BaseException"})
+_PROBING = frozenset({"AttributeError", "ImportError", "TypeError", "NameError"})
+_MAX_PROBE_LINES = 4
+_YIELDS_TENSORRT = re.compile(
+    rb"trt|tensorrt|version|major|hasattr|engine|context|network|builder|layer", re.IGNORECASE
+)
+
+Bindings = Mapping[str, Value]
+
+
+class Interpreter:
+    """Each statement's handler returns whether control cannot pass it."""
+
+    def __init__(self, api: Api, project: Project) -> None:
+        self.api, self.project = api, project
+        self.trace = Trace()
+        self.members = Members(api, self.trace)
+        self.expressions = Expressions(self)
+        self.evaluate = self.expressions.evaluate
+        self.assignments, self.calls = Assignments(self), Calls(self)
+        self.definitions, self.imports = Definitions(self), Imports(self)
+        self.namespaces: dict[str, Value] = {}
+        self.doubts: dict[ast.AST, str] = {}
+        self._frames: dict[Module, Frame] = {}
+        self._checked: set[Module] = set()
+        self._promising: dict[ast.AST, bool] = {}
+        self._on_source: Interpreter | None = None
+        self._unrolling = False
+        self._handlers: dict[type, Callable[[Any, Frame], object]] = {
+            ast.Expr: self._expression,
+            ast.Assign: self.assignments.plain,
+            ast.AnnAssign: self.assignments.annotated,
+            ast.AugAssign: self.assignments.augmented,
+            ast.Import: self.imports.plain,
+            ast.ImportFrom: self.imports.from_module,
+            ast.ClassDef: self.definitions.cls,
+            ast.If: self._if,
+            ast.Return: self._return,
+            ast.Raise: self._raise,
+            ast.Assert: self._assert,
+            ast.Match: self._match,
+            **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), self.definitions.function),
+            **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), self._loop),
+            **dict.fromkeys((ast.With, ast.AsyncWith), self._with),
+            **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), self._try),
+            **dict.fromkeys((ast.Break, ast.Continue), lambda node, frame: True),
+        }
+
+    def module_frame(self, module: Module) -> Frame:
+        """The module after its top level has run."""
+        if module not in self._frames:
+            frame = self._frames[module] = Frame(module, module.tree)
+            with self.trace.following(Path(module, at_import=True)):
+                self.block(module.tree.body, frame)
+        return self._frames[module]
+
+    def check(self, module: Module) -> None:
+        """Evaluate the module, then each function that it defines, however deeply."""
+        if module in self._checked:
+            return
+        self._checked.add(module)
+        self.module_frame(module)
+        functions, done = self.definitions.defined[module], 0
+        while done < len(functions):
+            pending, done = list(functions.values())[done:], len(functions)
+            for function in pending:
+                self.definitions.check(function)
+
+    def recheck_with_version_arguments(self) -> None:
+        """A function that is handed a flag of the version is judged with the value that its callers give."""
+        functions = {
+            node: function for module in self._checked for node, function in self.definitions.defined[module].items()
+        }
+        flagged = {
+            node: dict(known)
+            for node, known in self.definitions.version_arguments.items()
+            if known and node in functions
+        }
+        self.trace.observations = [
+            seen for seen in self.trace.observations if not seen.origin or seen.origin[-1] not in flagged
+        ]
+        for node, known in flagged.items():
+            for inner in ast.walk(node):
+                if inner is not node and not isinstance(inner, ast.FunctionDef):
+                    self.trace.entered.pop(inner, None)
+            self.definitions.check(functions[node], known)
+
+    def is_of_interest(self, module: Module, node: ast.AST) -> bool:
+        return module.source.mentions_tensorrt or b"trt" in module.text(node)
+
+    def may_yield_tensorrt(self, function: Function) -> bool:
+        """Whether a call is worth following, though none of its arguments is TensorRT's."""
+        if function.node not in self._promising:
+            text = function.scope.module.text(function.node)
+            returns = isinstance(function.node, ast.Lambda) or any(
+                word in text for word in (b"return", b"yield", b"raise", b"assert")
+            )
+            self._promising[function.node] = returns and (len(text) < 400 or _YIELDS_TENSORRT.search(text) is not None)
+        return self._promising[function.node]
+
+    def same_literal_on_source(self, module: Module, node: ast.AST, literal: int) -> bool:
+        """A number that is chosen by version, or that only the target reaches, was written for the target."""
+        if self._on_source is None:
+            self._on_source = Interpreter(Api(self.api.domain, self.api.source, self.api.source), self.project)
+        self._on_source.check(module)
+        return (node, literal) in self._on_source.calls.literals
+
+    def block(self, statements: Sequence[ast.stmt], frame: Frame) -> bool:
+        trace = self.trace
+        for index, statement in enumerate(statements):
+            trace.enter(statement)
+            ends = self._handlers.get(type(statement), self._other)(statement, frame) is True
+            if ends or (trace.path.traps and any(trap.sprung for trap in trace.path.traps)):
+                trace.skip(frame, statements[index + 1 :], self._taken(statement))
+                return True
+        return False
+
+    def _taken(self, statement: ast.stmt) -> Sequence[ast.AST]:
+        """What ran in place of the statements after one that ended the block."""
+        if isinstance(statement, ast.If):
+            return [part for part in statement.body + statement.orelse if part in self.trace.entered]
+        # After a caught failure it is the handler that counts, and the failure itself has been judged by it.
+        return [statement] if not self.trace.path.traps else [ast.Raise()]
+
+    def _other(self, node: ast.stmt, frame: Frame) -> None:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr) and not isinstance(node, ast.Delete):
+                self.evaluate(child, frame)
+
+    def _expression(self, node: ast.Expr, frame: Frame) -> bool:
+        self.evaluate(node.value, frame)
+        if not isinstance(node.value, ast.Call) or not (
+            exits := _EXITS.match(frame.module.source.data, frame.module.start(node))
+        ):
+            return False
+        return b"exit" not in exits[0] or self._stop(node, frame)
+
+    def _return(self, node: ast.Return, frame: Frame) -> bool:
+        frame.returns.append(self.evaluate(node.value, frame) if node.value else NONE)
+        return True
+
+    def _raise(self, node: ast.Raise, frame: Frame) -> bool:
+        self._other(node, frame)
+        return (node.exc is not None and receiver_name(node.exc) == "SkipTest") or self._stop(node, frame)
+
+    def _stop(self, node: ast.stmt, frame: Frame) -> bool:
+        """A refusal of the target at import is a break, and hides nothing of the code that it keeps from running."""
+        path = self.trace.path
+        if path.guard is None or path.undecided or path.traps:
+            return True
+        if path.at_import:
+            self.trace.report(
+                frame, idioms.version_refused(self.api, Severity.ERROR, "at import", frame.module.locate(node))
+            )
+            return frame.node is not frame.module.tree
+        severity = Severity.WARNING if isinstance(node, ast.Assert) else Severity.NOTE
+        if not frame.called:
+            self.trace.report(
+                frame, idioms.version_refused(self.api, severity, "whenever it is reached", frame.module.locate(node))
+            )
+        return True
+
+    def _assert(self, node: ast.Assert, frame: Frame) -> bool:
+        test = self.evaluate(node.test, frame)
+        self._narrow(node.test, frame)
+        if not is_versioned(test) or self.expressions.decide(test, frame) is not False:
+            return False
+        with self.trace.following(replace(self.trace.path, guard=node.test)):
+            return self._stop(node, frame)
+
+    def _narrow(self, test: ast.expr, frame: Frame) -> None:
+        """Learn from `isinstance(name, Class)`."""
+        if isinstance(test, ast.Call) and receiver_name(test) == "isinstance" and len(test.args) == 2:
+            subject, kind = test.args
+            if isinstance(subject, ast.Name) and isinstance(frame.names.get(subject.id), Unknown | Instance):
+                narrowed = self.assignments.instance_of(self.evaluate(kind, frame))
+                if narrowed != UNKNOWN:
+                    frame.names[subject.id] = narrowed
+
+    def _if(self, node: ast.If, frame: Frame) -> bool:
+        if receiver_name(node.test) == "TYPE_CHECKING":
+            with self.trace.muted():
+                self.block(node.body, frame)
+            return self.block(node.orelse, frame)
+        outcomes: list[Bindings | None] = []
+        doubt = ""
+        while True:  # A long chain of `elif` is flat in the source, and deep in the tree.
+            with self.trace.undecided(doubt, when=bool(outcomes)):
+                test = self.evaluate(node.test, frame)
+            if (decided := self.expressions.decide(test, frame)) is not None:
+                run = partial(self._decided, node, frame, decided, is_versioned(test))
+                if not outcomes:
+                    return run()
+                outcomes.append(self._branch(frame, run, doubt))
+                break
+            doubt = DOUBT if is_versioned(test) else doubt
+            outcomes.append(self._branch(frame, partial(self._narrowed, node, frame), doubt))
+            if len(node.orelse) != 1 or not isinstance(node.orelse[0], ast.If):
+                outcomes.append(self._branch(frame, partial(self.block, node.orelse, frame), doubt))
+                break
+            node = node.orelse[0]
+            self.trace.enter(node)
+        if doubt and None in outcomes:
+            self.trace.path.doubt = doubt  # What follows an early return is under its test too.
+        return self._merge(frame, outcomes)
+
+    def _narrowed(self, node: ast.If, frame: Frame) -> bool:
+        self._narrow(node.test, frame)
+        return self.block(node.body, frame)
+
+    def _decided(self, node: ast.If, frame: Frame, truth: bool, by_version: bool) -> bool:
+        taken, other = (node.body, node.orelse) if truth else (node.orelse, node.body)
+        self.trace.skip(frame, other, taken)
+        before = {name: frame.names.get(name) for name in _assigned(taken)} if by_version else {}
+        path, outer = self.trace.path, self.trace.path.guard
+        path.guard = node.test if by_version else outer
+        ends = self.block(taken, frame)
+        path.guard = outer
+        if by_version:
+            _mark_versioned(
+                frame, [*_assigned(other), *(name for name, value in before.items() if isinstance(value, Constant))]
+            )
+        return ends
+
+    def _branch(self, frame: Frame, run: Callable[[], object], doubt: str = "") -> Bindings | None:
+        """What a branch that may or may not run binds. None if control does not come out of it."""
+        frame.names = frame.names.new_child()
+        try:
+            with self.trace.undecided(doubt):
+                return None if run() else frame.names.maps[0]
+        finally:
+            frame.names = frame.names.parents
+
+    def _merge(self, frame: Frame, outcomes: Sequence[Bindings | None]) -> bool:
+        passing = [outcome for outcome in outcomes if outcome is not None]
+        for name in {name for outcome in passing for name in outcome}:
+            earlier = frame.names.get(name, UNKNOWN if "." in name else None)
+            frame.names[name] = join(filter(None, (outcome.get(name, earlier) for outcome in passing)))
+        return not passing
+
+    def _loop(self, node: ast.For | ast.AsyncFor | ast.While, frame: Frame) -> bool:
+        items: list[Value] = [UNKNOWN]
+        unrolled = False
+        if isinstance(node, ast.While):
+            self.evaluate(node.test, frame)
+        else:
+            items, unrolled = self.expressions.iterate(self.evaluate(node.iter, frame), unroll=not self._unrolling)
+
+        def once(item: Value) -> None:
+            if not isinstance(node, ast.While):
+                self.assignments.assign(node.target, item, frame)
+            self.block(node.body, frame)
+
+        outer, self._unrolling = self._unrolling, self._unrolling or unrolled
+        for item in items:
+            self._merge(frame, [self._branch(frame, partial(once, item)), {}])
+        self._unrolling = outer
+        return self._merge(frame, [self._branch(frame, lambda: self.block(node.orelse, frame)), {}])
+
+    def _match(self, node: ast.Match, frame: Frame) -> bool:
+        subject = self.evaluate(node.subject, frame)
+        outcomes: list[Bindings | None] = []
+        for index, case in enumerate(node.cases):
+            matches = self._matches(case.pattern, subject, frame)
+            if matches and case.guard:
+                matches = self.expressions.decide(self.evaluate(case.guard, frame), frame)
+            if matches is False:
+                self.trace.skip(frame, case.body, [node])
+                continue
+            doubt = DOUBT if is_versioned(subject) and (matches is None or outcomes) else ""
+            outcomes.append(self._branch(frame, partial(self.block, case.body, frame), doubt))
+            if matches:
+                self.trace.skip(frame, [line for later in node.cases[index + 1 :] for line in later.body], case.body)
+                return self._merge(frame, outcomes)
+        return self._merge(frame, [*outcomes, {}])
+
+    def _matches(self, pattern: ast.pattern, subject: Value, frame: Frame) -> bool | None:
+        if isinstance(pattern, ast.MatchAs) and pattern.pattern is None:
+            frame.names[pattern.name or "_"] = subject
+            return True
+        if isinstance(pattern, ast.MatchOr):
+            results = [self._matches(option, subject, frame) for option in pattern.patterns]
+            return True if any(results) else None if None in results else False
+        value = self.evaluate(pattern.value, frame) if isinstance(pattern, ast.MatchValue) else UNKNOWN
+        known = isinstance(subject, Constant) and subject.versioned and isinstance(value, Constant)
+        return bool(replace(subject, versioned=False) == value) if known and isinstance(subject, Constant) else None
+
+    def _with(self, node: ast.With | ast.AsyncWith, frame: Frame) -> bool:
+        caught: list[ast.expr] = []
+        for item in node.items:
+            value = self.evaluate(item.context_expr, frame)
+            if item.optional_vars:
+                self.assignments.assign(item.optional_vars, UNKNOWN if isinstance(value, Name) else value, frame)
+            if isinstance(item.context_expr, ast.Call) and receiver_name(item.context_expr) in (
+                "suppress",
+                "raises",
+                "assertRaises",
+            ):
+                caught += item.context_expr.args
+        if not caught:
+            return self.block(node.body, frame)
+        return self._guarded(node.body, [ast.ExceptHandler(ast.Tuple(caught), None, [])], [], frame)
+
+    def _try(self, node: ast.Try, frame: Frame) -> bool:
+        ends = self._guarded(node.body, node.handlers, node.orelse, frame)
+        return self.block(node.finalbody, frame) or ends
+
+    def _guarded(
+        self, body: list[ast.stmt], handlers: list[ast.ExceptHandler], orelse: list[ast.stmt], frame: Frame
+    ) -> bool:
+        path = self.trace.path
+        trap = Trap(self._guards_against(body, handlers), handlers, path.undecided)
+        if "AttributeError" in trap.catches:
+            self.trace.shielded.update(body)
+        before = {name: frame.names.get(name) for name in _assigned(body)}
+        path.traps += [trap] if trap.catches else []
+        ends = self.block(body, frame)
+        del path.traps[len(path.traps) - bool(trap.catches) :]
+        if trap.sprung:
+            frame.names.update(
+                {name: value or UNKNOWN for name, value in before.items() if name not in _assigned(body[:-1]) or value}
+            )
+            self.trace.skip(frame, orelse, handlers)
+            catching = [handler for handler in handlers if _caught(handler) & (_PROBING | _BROAD | {"ValueError"})]
+            ends = self.block(catching[0].body, frame) if catching else False
+        else:
+            ends = self._unsprung(trap, handlers, ends or self.block(orelse, frame), frame)
+        if trap.sprung or (trap.probes and not trap.may_spring):
+            frame.saw_version = True
+            _mark_versioned(
+                frame,
+                [*before, *_assigned(orelse), *(name for handler in handlers for name in _assigned(handler.body))],
+            )
+        return ends
+
+    def _unsprung(self, trap: Trap, handlers: list[ast.ExceptHandler], ends: bool, frame: Frame) -> bool:
+        outcomes: list[Bindings | None] = [None if ends else {}]
+        for handler in handlers:
+            if trap.probes and not trap.may_spring and _caught(handler) & (_PROBING | _BROAD):
+                self.trace.skip(frame, handler.body, [ast.Raise()])
+                continue
+            outcome = self._branch(frame, partial(self.block, handler.body, frame))
+            # A handler's fallback does not replace what the body has worked out.
+            unset = {
+                name: value
+                for name, value in (outcome or {}).items()
+                if ends or frame.names.get(name, UNKNOWN) == UNKNOWN
+            }
+            outcomes.append(None if outcome is None else unset)
+        return self._merge(frame, outcomes)
+
+    def _guards_against(self, body: list[ast.stmt], handlers: list[ast.ExceptHandler]) -> frozenset[str]:
+        """The exceptions that the handlers put up with.
+
+        A broad handler counts around a few lines, or if it falls back on other API. Around a whole job it only
+        turns a failure into a log line.
+        """
+        catches: set[str] = set()
+        for handler in handlers:
+            caught, last = _caught(handler), handler.body[-1] if handler.body else None
+            if isinstance(last, ast.Raise) and (last.exc is None or caught & _BROAD):
+                continue
+            attributes = {part.attr for part in ast.walk(handler) if isinstance(part, ast.Attribute)}
+            short = (body[-1].end_lineno or 0) - body[0].lineno < _MAX_PROBE_LINES
+            if caught & _BROAD and (short or any(name in self.api.owners and "_" in name for name in attributes)):
+                catches.add("Exception")
+            catches |= caught - _BROAD
+        return frozenset(catches & (_PROBING | {"Exception", "ValueError", "IndexError"}))
+
+
+def _caught(handler: ast.ExceptHandler) -> set[str]:
+    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type] if handler.type else []
+    return {receiver_name(kind) for kind in kinds} or {"Exception"}
+
+
+def _assigned(statements: Iterable[ast.stmt]) -> list[str]:
+    """The variables and `self.attributes` that these statements themselves assign."""
+    targets = [target for one in statements if isinstance(one, ast.Assign) for target in one.targets]
+    targets += [one.target for one in statements if isinstance(one, ast.AnnAssign)]
+    return [ast.unparse(target) for target in targets if isinstance(target, ast.Name | ast.Attribute)]
+
+
+def _mark_versioned(frame: Frame, names: Iterable[str]) -> None:
+    """Their values were chosen by the release."""
+    for name in names:
+        if isinstance(value := frame.names.get(name), Constant):
+            frame.names[name] = Constant(value.value, versioned=True)
+            owner, _, attribute = name.partition(".")
+            if attribute and (stored := getattr(getattr(frame.names.get(owner), "cls", None), "stored", None)):
+                stored[attribute] = (
+                    frame.names[name] if isinstance(stored.get(attribute), Constant) else Unknown(versioned=True)
+                )

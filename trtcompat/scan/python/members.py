@@ -1,0 +1,288 @@
+"""Check each use of a TensorRT name against the target, and tell what the use yields."""
+
+import ast
+import functools
+import re
+from collections.abc import Mapping, Sequence
+
+from trtcompat.catalog.surface import Signature, Symbol, parse_signature, resolve
+from trtcompat.findings import Finding, Severity
+from trtcompat.releases import Flavor
+from trtcompat.scan.python.frames import Frame, Trace
+from trtcompat.scan.python.idioms import PRECISIONS, precision_dropped, speaks_up
+from trtcompat.scan.python.values import (
+    MODULE,
+    UNKNOWN,
+    Constant,
+    InspectorReport,
+    Instance,
+    Items,
+    Name,
+    Value,
+)
+from trtcompat.scan.receivers import Confidence, Context, Rarity, guess_owner, hinted, rarity
+from trtcompat.scan.rules import Rule
+from trtcompat.scan.upgrade import Api, doubted
+
+# Classes that users neither derive from nor add attributes to, so that a name which no release has is a sure failure.
+_CLOSED = frozenset({"Builder", "IBuilderConfig", "INetworkDefinition", "ICudaEngine", "IExecutionContext", "Runtime"})
+# In the package, but not API: its submodules and imports, and what pybind11 gives every enum.
+_UNLISTED = frozenset(
+    {"plugin", "legacy", "os", "sys", "ctypes", "warnings", "name", "value", "common_enter", "common_exit"}
+)
+# Gone before the oldest release in the catalog, and still found behind old version tests.
+ANCIENT = {"build_cuda_engine": "Builder", "fp16_mode": "Builder", "int8_mode": "Builder"}
+_UNDECLARED_RESULTS = {"get_plugin_registry": "IPluginRegistry"}
+_UNSURE = "if this is TensorRT's object: its type is not known here"
+
+
+def receiver_name(node: ast.AST) -> str:
+    """The identifier that best says what an expression is."""
+    while isinstance(node, ast.Subscript | ast.Call):
+        if (
+            isinstance(node, ast.Subscript)
+            and isinstance(node.slice, ast.Constant)
+            and isinstance(node.slice.value, str)
+        ):
+            return node.slice.value
+        node = node.value if isinstance(node, ast.Subscript) else node.func
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+class Members:
+    def __init__(self, api: Api, trace: Trace) -> None:
+        self.api, self._trace = api, trace
+        self._siblings: dict[tuple[ast.AST, bytes], frozenset[str]] = {}
+
+    @functools.cached_property
+    def varying(self) -> frozenset[str]:
+        """The last parts of the names that one release has and another lacks."""
+        oldest = self.api.table.surface(self.api.table.releases[0])
+        return frozenset(
+            key.rpartition(".")[2] for key in self.api.ever if key not in oldest or key not in self.api.new
+        )
+
+    @functools.cached_property
+    def _of_other_flavors(self) -> frozenset[str]:
+        return frozenset(self.api.table.union([Flavor.RTX]).keys() - self.api.ever.keys())
+
+    def guess(self, frame: Frame, receiver: ast.AST, member: str, *, with_tensorrt_value: bool = False) -> Value | None:
+        """What an unknown receiver must be, to have this member."""
+        if member not in self.api.owners:
+            symbol = self.api.ever.get(member)
+            if (
+                symbol
+                and symbol.kind in ("class", "enum")
+                and re.match(r"I[A-Z]|BuilderFlag|TacticSource|NetworkDef", member)
+            ):
+                return Name("", Confidence.LIKELY)
+            named = member in ANCIENT and hinted(self.api, receiver_name(receiver), [ANCIENT[member]])
+            return (
+                Instance(ANCIENT[member], Confidence.LIKELY)
+                if named and frame.module.source.mentions_tensorrt
+                else None
+            )
+        context = Context(
+            receiver_name(receiver),
+            frame.module.source.mentions_tensorrt,
+            lambda: self._used_on(frame, receiver),
+            lambda: _is_own_member(frame.module.source.data, member),
+            with_tensorrt_value,
+        )
+        guessed = guess_owner(self.api, member, context)
+        return Instance(*guessed) if guessed else None
+
+    def _used_on(self, frame: Frame, receiver: ast.AST) -> frozenset[str]:
+        """A variable's members count within its function, an attribute's throughout its class."""
+        text = frame.module.text(receiver)
+        classes = [node for node in frame.origin if isinstance(node, ast.ClassDef)]
+        scope = classes[-1] if classes and text.startswith(b"self.") else frame.node
+        if (scope, text) not in self._siblings:
+            code = re.sub(rb"#[^\n]*", b"", frame.module.text(scope))
+            found = re.findall(re.escape(text) + rb"(?<![\w.]" + re.escape(text) + rb")\.(\w+)", code)
+            self._siblings[scope, text] = frozenset(name.decode() for name in found)
+        return self._siblings[scope, text]
+
+    def _place(self, receiver: Name | Instance, member: str) -> tuple[str, Symbol | None, Confidence]:
+        owner = receiver.key if isinstance(receiver, Name) else receiver.type
+        key, symbol = self.api.lookup(f"{owner}.{member}" if owner else member)
+        confidence = receiver.confidence
+        if key not in self.api.ever and isinstance(receiver, Instance):
+            # A layer is handed out as ILayer, and users set its __class__ to reach the rest.
+            derived = [other for other in self.api.owners.get(member, ()) if self.api.is_a(other, owner)]
+            if derived:
+                forms = sorted(
+                    (self.api.lookup(f"{other}.{member}") for other in derived), key=lambda form: form[1] is None
+                )
+                (key, symbol), confidence = forms[0], min(confidence, Confidence.LIKELY)
+        return key, symbol, confidence
+
+    def has(self, receiver: Name | Instance, member: str) -> bool | None:
+        key, symbol, _ = self._place(receiver, member)
+        if key in self._trace.patched:
+            return True
+        if symbol is not None or key in self.api.ever:
+            return symbol is not None
+        return False if self._is_closed(receiver, member) or key in self._of_other_flavors else None
+
+    def _is_closed(self, receiver: Name | Instance, member: str) -> bool:
+        if member in ANCIENT and isinstance(receiver, Instance):
+            return True
+        if member.startswith("_") or member in _UNLISTED or receiver.confidence is not Confidence.CERTAIN:
+            return False
+        if isinstance(receiver, Instance):
+            return receiver.type in _CLOSED
+        return not receiver.key or self.api.ever[receiver.key].kind == "enum"
+
+    def names_in(self, receiver: Name | Instance) -> list[str]:
+        owner = receiver.key if isinstance(receiver, Name) else receiver.type
+        return [member for prefix, _, member in (key.rpartition(".") for key in self.api.new) if prefix == owner]
+
+    def read(
+        self, frame: Frame, node: ast.AST, receiver: Name | Instance, member: str, raises: str = "AttributeError"
+    ) -> Value:
+        if isinstance(receiver, Name):
+            if not receiver.key and member == "__version__":
+                return Constant(self.version, versioned=True)
+            if not receiver.key and member in ("tensorrt", "tensorrt_rtx"):
+                return MODULE
+            if receiver.key and self.api.lookup(receiver.key)[1] is None:
+                return UNKNOWN  # The class itself has been reported.
+            if member == "__members__":
+                return Constant(dict.fromkeys(self.names_in(receiver)), versioned=True)
+        elif receiver.type not in self.api.new:
+            return UNKNOWN
+        key, symbol, confidence = self._use(frame, node, receiver, member, raises)
+        symbol = symbol or self.api.ever.get(key)
+        if symbol is None:
+            return UNKNOWN
+        return self._typed(symbol.type, confidence) if symbol.kind == "property" else Name(key, confidence)
+
+    @property
+    def version(self) -> str:
+        table, target = self.api.table, self.api.target
+        return table.facts(target)["__version__"] if table.nearest(target) == target else target.version
+
+    def write(self, frame: Frame, node: ast.AST, receiver: Name | Instance, member: str) -> str:
+        """Returns the property's key."""
+        if isinstance(receiver, Name):
+            self._trace.patched.add(f"{receiver.key}.{member}".lstrip("."))
+            return ""
+        key, symbol, confidence = self._use(frame, node, receiver, member, "AttributeError")
+        if symbol and symbol.kind == "property" and not symbol.writable:
+            forms = self.api.table.forms(key, self.api.source.flavor)
+            if any(form and form.writable for _, form in forms):
+                release = self.api.changed_in(key, True, "writable")
+                message = f"{key} is read-only in {self.api.target.short}"
+                finding = self.api.finding(
+                    Rule.READONLY, Severity.ERROR, key, message, frame.module.locate(node), release
+                )
+                self._fail(frame, finding, key, confidence, "AttributeError")
+        return key
+
+    def _use(
+        self, frame: Frame, node: ast.AST, receiver: Name | Instance, member: str, raises: str
+    ) -> tuple[str, Symbol | None, Confidence]:
+        key, symbol, confidence = self._place(receiver, member)
+        if self._trace.path.traps and member in self.varying:
+            self._trace.probe()
+        if symbol is None and self.has(receiver, member) is False:
+            if not (isinstance(node, ast.Attribute) and (frame.module.text(node.value), member) in frame.probed):
+                finding = self.api.absent(key, frame.module.locate(node))
+                doubt = "it is TensorRT-RTX's" if key in self._of_other_flavors else ""
+                self._fail(frame, doubted(finding, doubt), key, confidence, raises)
+        elif symbol and symbol.deprecated and confidence > Confidence.POSSIBLE:
+            self._trace.report(frame, self.api.deprecated(key, frame.module.locate(node)))
+        return key, symbol, confidence
+
+    def _fail(self, frame: Frame, finding: Finding, key: str, confidence: Confidence, exception: str) -> None:
+        trap = self._trace.catch(exception)
+        if trap is None:
+            sure = confidence > Confidence.POSSIBLE or (
+                rarity(key.rpartition(".")[2]) is Rarity.UNIQUE and frame.module.source.mentions_tensorrt
+            )
+            self._trace.report(frame, doubted(finding, "" if sure else _UNSURE), key)
+        elif key in PRECISIONS and key in self.api.old and finding.location and not speaks_up(self.api, trap.handlers):
+            self._trace.report(frame, precision_dropped(self.api, key, finding.location))
+
+    def call(
+        self,
+        frame: Frame,
+        node: ast.AST,
+        callee: Name,
+        arguments: Sequence[Value],
+        keywords: Mapping[str, Value] | None,
+    ) -> Value:
+        """`keywords` is None if the call unpacks arguments, so that they cannot be counted."""
+        symbol = self.api.ever.get(callee.key)
+        if symbol is None:
+            return UNKNOWN
+        constructs = symbol.kind in ("class", "enum")
+        key = resolve(self.api.new, f"{callee.key}.__init__") if constructs else callee.key
+        if key in self.api.new and keywords is not None:
+            self._check_arguments(frame, node, Name(key, callee.confidence), arguments, keywords)
+        if constructs:
+            return Instance(callee.key, callee.confidence)
+        if callee.key == "EngineInspector.get_engine_information":
+            return InspectorReport()
+        returns = parse_signature(symbol.signatures[0]).returns if symbol.signatures else ""
+        return self._typed(_UNDECLARED_RESULTS.get(callee.key, returns), callee.confidence)
+
+    def _typed(self, name: str, confidence: Confidence) -> Value:
+        if name.startswith("list["):
+            return Items((self._typed(name[5:-1], confidence),), exact=False)
+        return Instance(name, confidence) if name in self.api.ever else UNKNOWN
+
+    def _check_arguments(
+        self, frame: Frame, node: ast.AST, callee: Name, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> None:
+        """A call is reported only if some other release takes it: any other mistake is not about versions."""
+        key, signatures = callee.key, self.api.new[callee.key].signatures
+
+        def accepted(overloads: Sequence[str]) -> bool:
+            return any(self._accepts(parse_signature(text), arguments, keywords) for text in overloads)
+
+        if self._trace.path.traps and len(self.api.overloads(key)) > 1:
+            self._trace.probe()
+        if accepted(signatures) or not (older := next(filter(accepted, self.api.overloads(key)), None)):
+            return
+        forms = " or ".join(
+            f"({', '.join(f'{one.name}: {one.type}' for one in parse_signature(text).parameters)})"
+            for text in signatures
+        )
+        message = f"{key} does not take these arguments in {self.api.target.short}; it takes {forms}"
+        release = self.api.changed_in(key, older, "signatures")
+        finding = self.api.finding(Rule.SIGNATURE, Severity.ERROR, key, message, frame.module.locate(node), release)
+        self._fail(frame, finding, key, callee.confidence, "TypeError")
+
+    def _accepts(self, signature: Signature, arguments: Sequence[Value], keywords: Mapping[str, Value]) -> bool:
+        parameters = signature.parameters
+        given = dict(zip((parameter.name for parameter in parameters), arguments, strict=False))
+        if len(arguments) > len(parameters) or not keywords.keys() <= {
+            one.name for one in parameters[len(arguments) :]
+        }:
+            return False
+        given.update(keywords)
+        return all(
+            self._fits(one.type, given[one.name]) if one.name in given else one.default is not None
+            for one in parameters
+        )
+
+    def _fits(self, declared: str, value: Value) -> bool:
+        if isinstance(value, Constant) and isinstance(value.value, str):
+            return declared != "int"
+        if isinstance(value, Instance) and value.type.startswith("IStreamReader"):
+            return declared == value.type
+        return True
+
+
+@functools.lru_cache(maxsize=256)
+def _is_own_member(code: bytes, member: str) -> bool:
+    """Whether a class in this code has the member, other than as a copy of someone else's."""
+    name = re.escape(member.encode())
+    return (
+        re.search(
+            rb"def %s\(\s*(?:self|cls)\b|self\.%s\b(?::[^=\n]+)? *=(?![^\n]*\.%s\b)|\n    %s *: " % ((name,) * 4), code
+        )
+        is not None
+    )

@@ -1,0 +1,55 @@
+"""Which release a project is on, when the user does not say."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trtcompat.catalog.tables import full_counterpart
+from trtcompat.errors import InputError
+from trtcompat.releases import Flavor, Release, known_releases, parse_release
+from trtcompat.scan.files import Kind, discover, kind_of
+from trtcompat.scan.pins import read_pins
+from trtcompat.scan.sources import Unreadable, read_source
+
+__all__ = ["default_source", "explain_default_source"]
+
+
+def default_source(paths: Sequence[Path], target: Release) -> Release:
+    """The installed release, else the pinned one, else the major version before the target."""
+    return explain_default_source(paths, target)[0]
+
+
+def explain_default_source(paths: Sequence[Path], target: Release) -> tuple[Release, str]:
+    """A release that is the target already is passed over: the upgrade has begun, and it is not where it began."""
+    for candidates in (_installed(target), _pinned(paths)):
+        for release, reason in candidates:
+            if release.short != target.short and release.series >= known_releases(release.flavor)[0].series:
+                return release, reason
+    earlier = [release for release in known_releases(target.flavor) if release.line < target.line]
+    if not earlier and target.flavor is Flavor.RTX:
+        return parse_release(full_counterpart(target).version), "the matching release of full TensorRT"
+    return (earlier or known_releases(Flavor.FULL)[:1])[-1], "the major version before the target"
+
+
+def _installed(target: Release) -> Iterator[tuple[Release, str]]:
+    """By metadata alone: importing TensorRT would be slow, and may fail."""
+    from importlib import metadata
+
+    for flavor in dict.fromkeys((target.flavor, *Flavor)):
+        family = flavor.module.replace("_", "-")
+        for suffix in ("", "-cu13", "-cu12", "-cu13-bindings", "-cu12-bindings", "-bindings"):
+            with contextlib.suppress(metadata.PackageNotFoundError, InputError):
+                yield parse_release(flavor.prefix + metadata.version(family + suffix)), "installed here"
+
+
+def _pinned(paths: Sequence[Path]) -> Iterator[tuple[Release, str]]:
+    """Pins under the paths, nearest the top first, then those beside the paths and in the working folder."""
+    below = sorted(discover(paths, on_error=lambda error: None), key=lambda file: len(file.parts))
+    folders = dict.fromkeys([*(path.parent for path in paths if not path.is_dir()), Path()])
+    beside = [file for folder in folders for file in sorted(folder.glob("*"))]
+    for file in below + beside:
+        if file.name == "setup.py" or kind_of(file) is Kind.REQUIREMENTS:
+            with contextlib.suppress(OSError, Unreadable):
+                yield from (
+                    (release, f"pinned in {file}") for pin in read_pins(read_source(file)) if (release := pin.release)
+                )

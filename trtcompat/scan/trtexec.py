@@ -1,0 +1,103 @@
+"""Judge a trtexec command line, whichever language it was found in."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from trtcompat.catalog.tables import Domain
+from trtcompat.findings import Finding, Location, Severity
+from trtcompat.scan.rules import Rule
+from trtcompat.scan.sources import Source
+from trtcompat.scan.upgrade import Api, Upgrade, doubted
+
+__all__ = ["UNKNOWN", "Word", "check_command", "is_trtexec", "names_trtexec"]
+
+UNKNOWN = "\0"
+"""Stands in a word for a part that is known only at run time."""
+_PROGRAM = re.compile(r"(?:.*[/\\\0])?trtexec(?:\.exe)?")
+_VARIABLE = re.compile(r"(?:\w*_)?trt_?exec(?:_?(?:bin|binary|path|exe|executable|cmd|command))?", re.IGNORECASE)
+_TIMING = frozenset(
+    {"--loadEngine", "--iterations", "--duration", "--avgRuns", "--warmUp", "--percentile", "--exportTimes"}
+    | {"--dumpProfile", "--exportProfile"}
+)
+_DEFAULTS = {
+    "CUDA graphs": ("--useCudaGraph", "--noCudaGraph"),
+    "spin wait": ("--useSpinWait", "--noSpinWait"),
+    "data transfers": ("--noDataTransfers", "--includeDataTransfers"),
+}
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    offset: int
+    doubt: str = ""
+    """Why it may not reach trtexec on the target."""
+
+
+def is_trtexec(word: str) -> bool:
+    return _PROGRAM.fullmatch(word) is not None
+
+
+def names_trtexec(variable: str) -> bool:
+    """Whether a variable, whose value is not known, is named as one that holds the program."""
+    return _VARIABLE.fullmatch(variable) is not None
+
+
+def check_command(source: Source, program: Word, arguments: Sequence[Word], upgrade: Upgrade) -> Iterator[Finding]:
+    api = upgrade.api(Domain.TRTEXEC)
+    upgrade.relies_on(Domain.TRTEXEC)
+    for word in arguments:
+        if word.text.startswith("--"):
+            for finding in _check_option(api, word.text, source.locate(word.offset)):
+                yield doubted(finding, word.doubt or program.doubt)
+    options = {word.text.partition("=")[0] for word in arguments}
+    if (
+        upgrade.crosses(11)
+        and options & _TIMING
+        and not options & {"--skipInference", "--buildOnly"}
+        and not program.doubt
+    ):
+        yield from _timing(options, source.locate(program.offset))
+
+
+def _check_option(api: Api, text: str, location: Location) -> Iterator[Finding]:
+    option, _, value = text.partition("=")
+    if option in api.missing:
+        yield _rejected(api, option, location, Rule.TRTEXEC_FLAG)
+    elif option in api.new:
+        if api.new[option].deprecated:
+            yield api.deprecated(option, location)
+        lost = [key for key in _value_keys(option, value) if key in api.missing]
+        for key in lost[:1]:
+            yield replace(_rejected(api, key, location, Rule.TRTEXEC_VALUE), subject=text.replace(UNKNOWN, "..."))
+
+
+def _rejected(api: Api, name: str, location: Location, rule: Rule) -> Finding:
+    finding = api.absent(name, location, rule)
+    return replace(finding, message=f"trtexec {finding.message}")
+
+
+def _value_keys(option: str, value: str) -> Iterator[str]:
+    for item in filter(None, value.split(",")):
+        if option.endswith("IOFormats"):
+            if ":" in item or UNKNOWN not in item:
+                yield f"{option}={'type:format' if ':' in item else 'format'}"
+        else:
+            name = item.lstrip("+-").partition(":")[0]
+            yield f"{option}={name.upper() if option == '--tacticSources' else name}"
+
+
+def _timing(options: set[str], location: Location) -> Iterator[Finding]:
+    if unset := [name for name, switches in _DEFAULTS.items() if options.isdisjoint(switches)]:
+        yield Finding(
+            Rule.BENCHMARK_DEFAULTS.id,
+            Severity.WARNING,
+            "trtexec",
+            f"11.0 reversed trtexec's defaults for {', '.join(unset)}, so this command times something else",
+            "To time what 10 did, add --noCudaGraph --noSpinWait --includeDataTransfers on 11; "
+            "to time what 11 does, add --useCudaGraph --useSpinWait --noDataTransfers on 10.",
+            "Benchmark settings",
+            "11.0",
+            location,
+        )

@@ -1,0 +1,153 @@
+"""The move from one release to another, as the catalog sees it, and the findings that follow from it alone."""
+
+import functools
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from trtcompat.catalog.history import absence, advice
+from trtcompat.catalog.surface import Surface, Symbol, lineage, resolve
+from trtcompat.catalog.tables import Domain, load_table
+from trtcompat.findings import Finding, Location, Severity
+from trtcompat.releases import Flavor, Release
+from trtcompat.scan.rules import Rule
+
+__all__ = ["Api", "Gap", "Upgrade", "doubted"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that was not verified. One that `matters` keeps the verdict from being compatible."""
+
+    reason: str
+    matters: bool
+    file: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.reason}" if self.file else self.reason
+
+
+def doubted(finding: Finding, reason: str) -> Finding:
+    """An error that rests on something unknown becomes a warning, which says what."""
+    if finding.severity is not Severity.ERROR or not reason:
+        return finding
+    return replace(finding, severity=Severity.WARNING, message=f"{finding.message} ({reason})")
+
+
+def _parameters(symbol: Symbol) -> set[str]:
+    return {signature.rpartition(" -> ")[0].replace("&", "") for signature in symbol.signatures}
+
+
+class Api:
+    """One domain of the catalog, seen from the target."""
+
+    def __init__(self, domain: Domain, source: Release, target: Release) -> None:
+        self.domain, self.source, self.target = domain, source, target
+        self.table = load_table(domain)
+        self.old: Surface = self.table.surface(source)
+        self.new: Surface = self.table.surface(target)
+        self.ever: Surface = {**self.table.union({Flavor.FULL, source.flavor, target.flavor}), **self.old, **self.new}
+
+    @functools.cached_property
+    def missing(self) -> frozenset[str]:
+        """Names that some release has and the target lacks, but for the members of classes that it lacks too."""
+        absent = {name for name in self.ever if name not in self.new and resolve(self.new, name) is None}
+        return frozenset(name for name in absent if name.rpartition(".")[0] not in absent)
+
+    @functools.cached_property
+    def reshaped(self) -> frozenset[str]:
+        """The target's names for which another release has an overload, or a setter, that the target lacks."""
+        found = set()
+        for name, form in self.table.variants(self.source.flavor):
+            symbol = self.new.get(name)
+            if symbol and (form.writable > symbol.writable or not _parameters(form) <= _parameters(symbol)):
+                found.add(name)
+        return frozenset(found)
+
+    @functools.cached_property
+    def owners(self) -> dict[str, list[str]]:
+        """For each method's or property's name, the target's classes that define it, or once did."""
+        found = defaultdict(list)
+        for name, symbol in self.ever.items():
+            owner, _, member = name.rpartition(".")
+            if symbol.kind in ("method", "property") and owner in self.new:
+                found[member].append(owner)
+        return dict(found)
+
+    def is_a(self, name: str, base: str) -> bool:
+        return base in lineage(self.ever, name)
+
+    def lookup(self, name: str) -> tuple[str, Symbol | None]:
+        """The key that defines `name`, in whichever release has it, and its form in the target."""
+        if key := resolve(self.new, name):
+            return key, self.new[key]
+        return resolve(self.old, name) or resolve(self.ever, name) or name, None
+
+    def absent(self, name: str, location: Location, rule: Rule | None = None) -> Finding:
+        why, subject = absence(self.domain, name, self.target), self.domain.spell(name)
+        message = f"{subject} {why.describe(self.target)}"
+        if not why.release and resolve(self.ever, name) is None:
+            message += f", nor in any release back to {self.table.releases[0].short}"
+        rule = rule or (Rule.REMOVED if why.removed else Rule.UNAVAILABLE)
+        return self.finding(rule, Severity.ERROR, name, message, location, why.release or self.target.short)
+
+    def deprecated(self, name: str, location: Location) -> Finding:
+        forms = self.table.forms(name, self.target.flavor)
+        first = next(release.short for release, symbol in forms if symbol and symbol.deprecated)
+        since = self.new[name].deprecated_in or first
+        message = f"{self.domain.spell(name)} is deprecated since {since}"
+        finding = self.finding(Rule.DEPRECATED, Severity.NOTE, name, message, location, since)
+        remedy = (
+            finding.remedy
+            if finding.cause != "Changed API"
+            else "It still works: move off it before the next major release."
+        )
+        return replace(finding, cause="Deprecated API", remedy=remedy)
+
+    def changed_in(self, name: str, before: object, aspect: str) -> str:
+        """The release at which `aspect` of the name stopped being `before`, on the way to the target."""
+        forms = [(release, symbol) for release, symbol in self.table.forms(name, self.target.flavor) if symbol]
+        same = [index for index, (_, symbol) in enumerate(forms) if getattr(symbol, aspect) == before]
+        earlier = [index for index in same if forms[index][0].series < self.target.series]
+        index = earlier[-1] + 1 if earlier else same[0] if same else len(forms)
+        return forms[index][0].short if index < len(forms) else self.target.short
+
+    def overloads(self, name: str) -> list[tuple[str, ...]]:
+        """The sets of signatures that the name has had, the source's first."""
+        forms = [symbol.signatures for _, symbol in self.table.forms(name, self.source.flavor) if symbol]
+        return list(dict.fromkeys([*([self.old[name].signatures] if name in self.old else []), *forms]))
+
+    def finding(
+        self, rule: Rule, severity: Severity, name: str, message: str, location: Location, release: str
+    ) -> Finding:
+        advised = advice(self.domain, name, self.target)
+        subject = self.domain.spell(name)
+        return Finding(rule.id, severity, subject, message, advised.remedy, advised.cause, release, location)
+
+
+@dataclass
+class Upgrade:
+    source: Release
+    target: Release
+    gaps: list[Gap] = field(default_factory=list)
+    _apis: dict[Domain, Api] = field(default_factory=dict)
+
+    def api(self, domain: Domain) -> Api:
+        if domain not in self._apis:
+            self._apis[domain] = Api(domain, self.source, self.target)
+        return self._apis[domain]
+
+    def relies_on(self, domain: Domain) -> None:
+        """Note that the project uses this domain, in case another release has to answer for the target.
+
+        Within a major version NVIDIA keeps the public headers compatible, so an older branch is evidence enough.
+        """
+        table = load_table(domain)
+        if notice := table.stand_in_notice(self.target):
+            other_api = self.target.flavor is Flavor.RTX or table.nearest(self.target).line != self.target.line
+            gap = Gap(notice, matters=other_api or self.target.is_newer_than_known)
+            if gap not in self.gaps:
+                self.gaps.append(gap)
+
+    def crosses(self, line: int) -> bool:
+        """Whether the source is before that major version and the target is not, or the other way round."""
+        return (self.source.line < line) != (self.target.line < line)
