@@ -12,7 +12,9 @@ from typing import Any
 
 REQUEST = "request.json"
 EVENTS = "events.jsonl"
-DONE = "done"
+STARTED, DONE = "started", "done"
+DISK_FULL_EXIT = 75
+"""A worker's exit code when it cannot write, so that a full disk is not taken for a crash."""
 
 
 class Depth(str, enum.Enum):

@@ -10,7 +10,7 @@ import click
 from trtcompat import __version__
 from trtcompat.errors import ExitCode, TrtCompatError
 
-_COMMANDS = ("scan", "api", "run", "check", "bisect", "upgrade", "report", "doctor", "worker")
+_COMMANDS = ("scan", "api", "run", "check", "bisect", "upgrade", "report", "doctor", "scheduler", "worker")
 
 
 class _Commands(click.Group):

@@ -112,7 +112,7 @@ def tracking_allocator(ledger: Ledger | None = None, *, line: ApiLine | None = N
 
 
 def output_allocator(ledger: Ledger | None = None, *, line: ApiLine | None = None) -> Any:
-    """An output allocator with `.addresses` and `.shapes` by tensor name and a `.ledger`. `close()` frees its blocks."""
+    """An output allocator with `.addresses` and `.shapes` by tensor name, and a `.ledger`. `close()` frees all."""
     return _output_class(line or detect())(ledger or Ledger())
 
 

@@ -17,15 +17,20 @@ class Reach:
     """Why it is not deeper."""
 
 
+def why_no_builds(line: ApiLine) -> str:
+    """Empty if a builder may be tried."""
+    if not line.has(Capability.BUILDER):
+        return f"the {line.flavor} runtime has no builder"
+    if not line.has_libraries:
+        return "only TensorRT's bindings are installed, not its libraries"
+    return "" if line.has_quirk(Quirk.BUILDS_WITHOUT_GPU) else cuda.why_no_gpu()
+
+
 @functools.cache
 def reach(line: ApiLine, limit: Depth = Depth.EXECUTE) -> Reach:
-    if not line.has(Capability.BUILDER):
-        return Reach(Depth.API, f"the {line.flavor} runtime has no builder")
-    if not line.has_libraries:
-        return Reach(Depth.API, "only TensorRT's bindings are installed, not its libraries")
+    if obstacle := why_no_builds(line):
+        return Reach(Depth.API, obstacle)
     no_gpu = cuda.why_no_gpu()
-    if no_gpu and not line.has_quirk(Quirk.BUILDS_WITHOUT_GPU):
-        return Reach(Depth.API, no_gpu)
     if limit is Depth.API:
         return Reach(limit, "the depth is limited to api")
     try:

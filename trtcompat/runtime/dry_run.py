@@ -71,7 +71,10 @@ class _Spy:
         base = line.module.IGpuAllocator
         modern = line.has(Capability.ASYNC_ALLOCATOR)
         suffix = "_async" if modern and isinstance(instance, allocator_base(line)) else ""
-        stand_ins = {"allocate" + suffix: self._allocate, "deallocate" + suffix: self._deallocate}
+        stand_ins: dict[str, Callable[..., Any]] = {
+            "allocate" + suffix: self._allocate,
+            "deallocate" + suffix: self._deallocate,
+        }
         for name in stand_ins:
             if not _is_overridden(instance, name):
                 hint = "" if suffix else " On a plain IGpuAllocator, TensorRT ignores the _async overrides."

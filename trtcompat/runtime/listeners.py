@@ -116,13 +116,13 @@ def listener_class(line: ApiLine) -> type:
 
         def __init__(self, receive: Callable[..., None]) -> None:
             super().__init__()
-            vars(self)["process_debug_tensor"] = receive  # One Python frame a callback rather than two.
+            self.__dict__["process_debug_tensor"] = receive  # One Python frame a callback rather than two.
 
         def process_debug_tensor(self, addr: int, location: Any, type: Any, shape: Any, name: str, stream: int) -> None:
             """Reached only after `retire`."""
 
         def retire(self) -> None:
-            vars(self).pop("process_debug_tensor", None)
+            self.__dict__.pop("process_debug_tensor", None)
 
     return Listener
 

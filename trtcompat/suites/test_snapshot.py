@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -154,7 +155,7 @@ def test_each_field_changes_when_it_is_set(
     runner = trt_runner(networks.perceptron("unfused"))
     context, event = runner.context, cuda.create_event()
     listener, recorder = listener_class(trt_line)(lambda *_: None), _quiet_recorder(trt)
-    steps = {
+    steps: dict[str, Callable[[], object]] = {
         "is_output_tensor_address_set": lambda: runner.bind({"x": networks.X}),
         "is_input_consumed_event_set": lambda: context.set_input_consumed_event(event),
         "has_output_allocator": lambda: context.set_output_allocator("y", output_allocator()),

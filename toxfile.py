@@ -1,0 +1,3 @@
+"""One tox environment for each environment of matrix/trtcompat.toml."""
+
+from trtcompat.tox import *  # noqa: F403

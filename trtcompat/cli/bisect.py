@@ -1,0 +1,21 @@
+"""`trtcompat bisect`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trtcompat.cli import options
+from trtcompat.workflows.bisect import bisect
+
+
+@click.command("bisect")
+@click.argument("model", type=options.PATH)
+@options.releases()
+@options.one_model
+@options.checking
+@options.executing
+def command(model: Path, source: str, target: str, **given: Any) -> None:
+    """Find the first release at which a model's build, outputs or latency changes."""
+    shared = options.take_options(given)
+    options.finish(bisect(model, source, target, options.model_choices(given), shared))

@@ -1,0 +1,19 @@
+"""`trtcompat doctor`."""
+
+from typing import Any
+
+import click
+
+from trtcompat.cli import options
+from trtcompat.report.terminal import print_tables
+from trtcompat.workflows.doctor import doctor
+
+
+@click.command("doctor")
+@click.argument("names", nargs=-1, metavar="[ENVIRONMENT]...")
+@options.matrix
+@options.gpus
+@options.wheelhouse
+def command(names: tuple[str, ...], **given: Any) -> None:
+    """Show the GPUs, what is installed, and how deep each environment can go."""
+    print_tables(doctor(names, options.take_options(given)))

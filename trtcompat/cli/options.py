@@ -1,0 +1,153 @@
+"""The options that several commands share, and their way into a workflow's arguments."""
+
+import functools
+import math
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn, get_args
+
+import click
+
+from trtcompat.errors import InputError
+from trtcompat.matrix import load_matrix
+from trtcompat.matrix.shapes import parse_shapes
+from trtcompat.protocol import Depth
+from trtcompat.store.settings import Check, Precision, Tolerance
+from trtcompat.workflows.check import ModelChoices
+from trtcompat.workflows.session import DEFAULT_OUT, Options, Published, print_summary
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+PATH = click.Path(path_type=Path)
+TLS_SETTINGS = ("tls_ca_file", "tls_cert", "tls_key")
+
+
+class _Number(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = float(super().convert(value, param, ctx))
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+AMOUNT, SECONDS = _Number(min=0), _Number(min=0, max=1e9, min_open=True)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda inner, outer: outer(inner), reversed(decorators), function)
+
+
+def releases(*, source_required: bool = True, target_required: bool = True) -> Decorator:
+    about = "a release (10.16, 11, rtx-1.6) or an environment of the matrix file."
+    return together(
+        click.option("--from", "source", metavar="A", required=source_required, help=f"What you have: {about}"),
+        click.option("--to", "target", metavar="B", required=target_required, help=f"What you move to: {about}"),
+    )
+
+
+matrix = click.option("--matrix", type=PATH, help="The matrix file. Default: the nearest one, else the shipped one.")
+gpus = click.option("--gpus", help="all, none, or indexes and model names. Default: one of each model.")
+wheelhouse = click.option(
+    "--wheelhouse", type=PATH, envvar="TRTCOMPAT_WHEELHOUSE", help="Install from this folder of wheels, offline."
+)
+tls = together(*(click.option(f"--{name.replace('_', '-')}", help="Passed on to Dask.") for name in TLS_SETTINGS))
+reporting = together(
+    click.option("--out", type=PATH, default=DEFAULT_OUT, show_default=True, help="The folder for the reports."),
+    click.option("--require", type=click.Choice(list(map(str, Depth))), help="Less depth than this is exit 3."),
+    matrix,
+)
+executing = together(
+    reporting,
+    gpus,
+    wheelhouse,
+    click.option("--scheduler", metavar="ADDRESS", help="Send the work to the workers of this Dask scheduler."),
+    tls,
+)
+judging = together(
+    click.option("--atol", type=AMOUNT, help="Absolute tolerance for every output. Default: suits the precision."),
+    click.option("--rtol", type=AMOUNT, help="Relative tolerance for every output. Default: suits the precision."),
+    click.option("--tolerance", "tolerances", multiple=True, metavar="OUTPUT:atol=A,rtol=R", help="For one output."),
+    click.option("--max-slowdown", type=AMOUNT, help="The slowdown that is still no break. Default: 0.05."),
+)
+checking = together(
+    click.option("--checks", default="", help=f"Some of {', '.join(Check)}."),
+    click.option("--precision", type=click.Choice(get_args(Precision)), help="What the engine should compute in."),
+    click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="For generated inputs. Default: 0."),
+    judging,
+    click.option("--builds", type=click.IntRange(3, 100), help="Builds to time for each release. Default: 3."),
+    click.option("--timeout", type=SECONDS, help="Seconds for one build or run. Default: 1800."),
+    click.option("--no-cache", is_flag=True, help="Build and run again, whatever is cached."),
+)
+one_model = together(
+    click.option("--shapes", multiple=True, metavar="NAME:1x3x224x224", help="Input shapes; a shape tensor's values."),
+    *(
+        click.option(f"--{end}-shapes", f"--{end}Shapes", f"{end}_shapes", multiple=True, help=f"The profile's {end}.")
+        for end in ("min", "opt", "max")
+    ),
+    click.option("--inputs", multiple=True, help="Your inputs: .npy, .npz, a test-data folder or Polygraphy's JSON."),
+    click.option("--input-range", "input_ranges", multiple=True, metavar="NAME:LOW:HIGH", help="For generated values."),
+    click.option("--plugin", "plugins", multiple=True, help="A plugin library."),
+    click.option("--to-plugin", "to_plugins", multiple=True, help="One for the target, if it needs its own."),
+    click.option("--version-compatible", is_flag=True, default=None, help="Build version-compatible engines."),
+)
+
+
+def take_options(given: dict[str, Any], start: Path | None = None) -> Options:
+    """Remove the options of `reporting` and `executing` from a command's arguments."""
+    require = given.pop("require", None)
+    return Options(
+        matrix=load_matrix(given.pop("matrix"), start),
+        out=given.pop("out", DEFAULT_OUT),
+        require=Depth(require) if require else None,
+        gpus=given.pop("gpus", None) or "",
+        wheelhouse=given.pop("wheelhouse", None),
+        scheduler=given.pop("scheduler", None) or "",
+        tls=take_tls(given),
+    )
+
+
+def take_tls(given: dict[str, Any]) -> dict[str, str]:
+    return {name: value for name in TLS_SETTINGS if (value := given.pop(name, None))}
+
+
+def model_choices(given: dict[str, Any]) -> ModelChoices:
+    """From the arguments that are left, which are all model settings."""
+    checks, fresh = given.pop("checks", ""), given.pop("no_cache", False)
+    settings = {name: value for name, value in given.items() if value not in (None, ())}
+    for name, value in settings.items():
+        if name.endswith("shapes"):
+            settings[name] = {tensor: shape for text in value for tensor, shape in parse_shapes(text).items()}
+        elif name in ("inputs", "plugins", "to_plugins"):
+            settings[name] = tuple(map(os.path.abspath, value))
+        elif name == "to_model":
+            settings[name] = os.path.abspath(value)
+        elif name in ("tolerances", "input_ranges"):
+            settings[name] = dict(map(_tolerance if name == "tolerances" else _range, value))
+    return ModelChoices(checks, settings, fresh)
+
+
+def _tolerance(text: str) -> tuple[str, Tolerance]:
+    name, _, limits = text.rpartition(":")
+    try:
+        values = {key.strip(): float(value) for key, value in (limit.split("=") for limit in limits.split(","))}
+        if name and all(0 <= value < math.inf for value in values.values()):
+            return name, Tolerance(**values)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f'cannot read the tolerance "{text}": write it as logits:atol=1e-3,rtol=1e-2.')
+
+
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    try:
+        name, low, high = text.rsplit(":", 2)
+        if math.isfinite(float(high) - float(low)):
+            return name, (float(low), float(high))
+    except ValueError:
+        pass
+    raise InputError(f'cannot read the range "{text}": write it as input_ids:0:999.')
+
+
+def finish(published: Published) -> NoReturn:
+    print_summary(published.report, published.folder)
+    sys.exit(published.exit_code)

@@ -1,0 +1,34 @@
+"""`trtcompat run`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trtcompat.cli import options
+from trtcompat.workflows.run import Selection, run
+
+
+@click.command("run")
+@click.argument("names", nargs=-1, metavar="[ENVIRONMENT]...")
+@click.option("--suite", "suites", multiple=True, help="snapshot, allocator, debug-listener, operators or none.")
+@click.option("--tests", multiple=True, type=options.PATH, help="Your own pytest files or folders, run as well.")
+@click.option("-k", "keyword", default="", help="Only the tests that match, as in pytest.")
+@click.option("--timeout", type=options.SECONDS, help="Seconds for one test. Default: 300.")
+@options.executing
+@click.option("--join", default="", hidden=True, help="Add to the report that has this token, and print no summary.")
+def command(
+    names: tuple[str, ...],
+    suites: tuple[str, ...],
+    tests: tuple[Path, ...],
+    keyword: str,
+    timeout: float | None,
+    join: str,
+    **given: Any,
+) -> None:
+    """Run the suites under several releases, and compare."""
+    published = run(names, Selection(suites, tests, keyword, timeout), options.take_options(given), join)
+    if join:
+        sys.exit(published.exit_code)
+    options.finish(published)

@@ -1,0 +1,17 @@
+"""`trtcompat scheduler`."""
+
+from typing import Any
+
+import click
+
+from trtcompat.cli import options
+from trtcompat.execution.stations import LOOPBACK, serve_scheduler
+
+
+@click.command("scheduler")
+@click.option("--host", default=LOOPBACK, show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8786, show_default=True, help="0 picks a free one.")
+@options.tls
+def command(host: str, port: int, **given: Any) -> None:
+    """Start a Dask scheduler for a fleet. Unlike `dask scheduler`, it listens on loopback unless told otherwise."""
+    serve_scheduler(host, port, options.take_tls(given), click.echo)

@@ -1,0 +1,37 @@
+"""`trtcompat upgrade`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trtcompat.cli import options
+from trtcompat.cli.scan import _defines
+from trtcompat.report.terminal import print_tables
+from trtcompat.workflows.upgrade import find_project, plan, upgrade
+
+
+@click.command("upgrade")
+@click.argument("path", type=options.PATH, default=".")
+@options.releases()
+@click.option("--dry-run", is_flag=True, help="Print the plan and what would be downloaded, and stop.")
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out what this .gitignore pattern matches.")
+@click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="A C macro that your build defines.")
+@options.checking
+@options.executing
+def command(
+    path: Path,
+    source: str,
+    target: str,
+    dry_run: bool,
+    exclude: tuple[str, ...],
+    defines: tuple[str, ...],
+    **given: Any,
+) -> None:
+    """Scan, test and check a whole project, and write one report to sign off."""
+    shared = options.take_options(given, start=path if path.is_dir() else None)
+    project = find_project(path, exclude, _defines(defines), shared)
+    if dry_run:
+        print_tables(plan(project, source, target, shared))
+    else:
+        options.finish(upgrade(project, source, target, options.model_choices(given), shared))

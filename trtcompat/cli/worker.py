@@ -1,0 +1,20 @@
+"""`trtcompat worker`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trtcompat.cli import options
+from trtcompat.execution.stations import LOOPBACK, serve_workers
+
+
+@click.command("worker")
+@click.option("--scheduler", metavar="ADDRESS", required=True, help="The Dask scheduler to join.")
+@click.option("--host", default=LOOPBACK, show_default=True, help="The address to listen on.")
+@click.option("--gpus", default="", help="none, or indexes and model names. Default: all.")
+@options.wheelhouse
+@options.tls
+def command(scheduler: str, host: str, gpus: str, wheelhouse: Path | None, **given: Any) -> None:
+    """Serve a fleet from this host, with one Dask worker for each GPU."""
+    serve_workers(scheduler, host, gpus, wheelhouse, options.take_tls(given), click.echo)

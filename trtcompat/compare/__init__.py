@@ -1,0 +1,1 @@
+"""Judgement: observations in, findings out. Pure but for reading stored tensors."""

@@ -1,0 +1,97 @@
+"""Where along a graph two releases begin to differ, from the intermediate tensors that each exposed."""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+
+from trtcompat.compare.tensors import Floats, TensorDiff, sample
+from trtcompat.store.files import Blobs
+from trtcompat.store.observations import Tensor, Tensors, Trace, TracePoint
+
+LISTENER, MARKED_OUTPUTS = "the debug listener", "marked outputs"
+_FINGERPRINT = 2048
+_SAME_VALUES = 0.02
+_LARGEST_ERROR = 1e6
+# Beside the final difference, one this much smaller is taken for noise while a larger one follows.
+_NOISE_FRACTION = 0.02
+
+
+class Node(msgspec.Struct, frozen=True):
+    label: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class Lineage:
+    def __init__(self, nodes: list[Node], inputs: Iterable[str]) -> None:
+        self.nodes = nodes
+        self.producers = {name: index for index, node in enumerate(nodes) for name in node.outputs}
+        self.variable = set(inputs)
+        for node in nodes:
+            if self.variable.intersection(node.inputs) and not node.label.endswith(("(Shape)", "(Size)")):
+                self.variable.update(node.outputs)
+
+    def ancestors(self, tensors: Iterable[str]) -> set[int]:
+        """The nodes that these tensors' values come from, leaving out those that compute only constants or shapes."""
+        found, pending = set(), list(tensors)
+        while pending:
+            name = pending.pop()
+            if name in self.variable and name in self.producers and self.producers[name] not in found:
+                found.add(self.producers[name])
+                pending += self.nodes[self.producers[name]].inputs
+        return found
+
+    def tensors_behind(self, outputs: Iterable[str]) -> list[str]:
+        return [name for index in sorted(self.ancestors(outputs)) for name in self.nodes[index].outputs]
+
+
+def trace(lineage: Lineage, method: str, diffs: dict[str, TensorDiff], final_error: float) -> Trace:
+    """The suspects are the first differing tensor's node, and those before it that no agreeing tensor vouches for."""
+    order = sorted((name for name in diffs if name in lineage.producers), key=lineage.producers.__getitem__)
+    points = tuple(
+        TracePoint(node=lineage.nodes[lineage.producers[name]].label, error=_bounded(diffs[name].error))
+        for name in order
+    )
+    differing = [name for name in order if not diffs[name].matches]
+    if not differing:
+        return Trace(method=method, points=points)
+    floor = _NOISE_FRACTION * min(final_error, 1)
+    first = next((name for name in differing if not diffs[name].error < floor), differing[0])
+    suspects = lineage.ancestors([first]) - lineage.ancestors(order[: order.index(first)])
+    labels = tuple(lineage.nodes[index].label for index in sorted(suspects or {lineage.producers[first]}))
+    return Trace(method=method, suspects=labels, points=points)
+
+
+def name_heard_tensors(
+    blobs: Blobs, source: Tensors, target: Tensors, reference: Tensors
+) -> dict[str, tuple[Tensor, Tensor]]:
+    """Pair what two listeners heard, and name each pair by the ONNX tensor whose values either side has.
+
+    A listener's names are internal and change between releases. Pairs go by position, so both must have fused alike.
+    """
+    if [(key, tensor.shape) for key, tensor in source.items()] != [(k, t.shape) for k, t in target.items()]:
+        return {}
+    known: dict[int, dict[str, Floats]] = {}
+    for name, tensor in reference.items():
+        known.setdefault(math.prod(tensor.shape), {})[name] = sample(blobs, tensor, _FINGERPRINT)
+    pairs: dict[str, tuple[Tensor, Tensor]] = {}
+    for pair in zip(source.values(), target.values(), strict=True):
+        heard = [sample(blobs, tensor, _FINGERPRINT) for tensor in pair]
+        candidates = known.get(math.prod(pair[0].shape), {})
+        distances = {name: min(_distance(values, one) for one in heard) for name, values in candidates.items()}
+        if distances and distances[best := min(distances, key=distances.__getitem__)] < _SAME_VALUES:
+            pairs.setdefault(best, pair)
+    return pairs
+
+
+def _distance(expected: Floats, actual: Floats) -> float:
+    with np.errstate(all="ignore"):
+        ratio = float(np.linalg.norm(expected - actual) / np.linalg.norm(expected))
+    return ratio if math.isfinite(ratio) else math.inf
+
+
+def _bounded(error: float) -> float:
+    """JSON has no infinity."""
+    return error if error < _LARGEST_ERROR else _LARGEST_ERROR

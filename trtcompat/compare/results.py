@@ -1,0 +1,117 @@
+"""The judged form of a run: report.json, field for field."""
+
+import msgspec
+
+from trtcompat.catalog.surface import ApiChange
+from trtcompat.findings import Finding, Severity, Verdict
+from trtcompat.protocol import Depth
+from trtcompat.store.observations import Bisection, EnvironmentInfo, Place, TestResult, Trace
+
+SCHEMA_VERSION = 1
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """Unlike stored observations, these are written with every field."""
+
+
+class Gap(Result, frozen=True):
+    """Something that was not verified. One that is `blocking` keeps the verdict from being compatible."""
+
+    subject: str
+    reason: str
+    remedy: str = ""
+    blocking: bool = True
+    rule: str = ""
+    """Set where a waiver may accept the gap."""
+    waiver: str = ""
+
+
+class Todo(Result, frozen=True):
+    cause: str
+    severity: Severity
+    extent: str
+    remedies: tuple[str, ...]
+
+
+class ApiDifference(Result, frozen=True):
+    source: str
+    target: str
+    changes: tuple[ApiChange, ...]
+
+
+class Behaviour(Result, frozen=True):
+    """A fact that a test observed, where the cells disagree."""
+
+    test: str
+    fact: str
+    values: dict[str, str]
+
+
+class VendorFault(Result, frozen=True):
+    test: str
+    reason: str
+    cells: tuple[str, ...]
+
+
+class CellResult(Result, frozen=True):
+    label: str
+    environment: EnvironmentInfo
+    place: Place
+    depth: Depth | None
+    required: Depth
+    tests: tuple[TestResult, ...]
+
+
+class OperatorRow(Result, frozen=True):
+    """An operator that changed between two cells or is wrong in one, with the node tests that show it."""
+
+    operator: str
+    source: str
+    target: str
+    gained: tuple[str, ...]
+    lost: tuple[str, ...]
+    wrong_in_source: tuple[str, ...]
+    wrong_in_target: tuple[str, ...]
+
+
+class ModelResult(Result, frozen=True):
+    name: str
+    sha256: str
+    source: EnvironmentInfo
+    target: EnvironmentInfo
+    place: Place
+    verdict: Verdict
+    depth: Depth | None
+    outcome: str
+    """Of the build: builds, regression, newly-working, fails-in-both, crashed, timed-out or not-run."""
+    answers: dict[str, str]
+    """By check."""
+    trace: Trace | None = None
+
+
+class Report(Result, frozen=True):
+    schema_version: int
+    verdict: Verdict
+    depth: Depth | None
+    """The shallowest that any part reached; null if nothing ran."""
+    scope: str
+    command: str
+    source: str
+    target: str
+    created: str
+    trtcompat: str
+    todo: tuple[Todo, ...]
+    findings: tuple[Finding, ...]
+    not_verified: tuple[Gap, ...]
+    api_differences: tuple[ApiDifference, ...]
+    behaviours: tuple[Behaviour, ...]
+    vendor_faults: tuple[VendorFault, ...]
+    cells: tuple[CellResult, ...]
+    operators: tuple[OperatorRow, ...]
+    operator_counts: dict[str, dict[str, int]]
+    models: tuple[ModelResult, ...]
+    bisections: tuple[Bisection, ...]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

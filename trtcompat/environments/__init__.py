@@ -1,0 +1,1 @@
+"""Where releases live: venvs that trtcompat provisions, interpreters that exist already, and the GPUs."""

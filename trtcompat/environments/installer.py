@@ -1,0 +1,124 @@
+"""Make folders of packages with uv: cached, safe against interruption, and against two runs at once."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from trtcompat.environments.children import Children
+from trtcompat.errors import MachineError, TrtCompatError
+from trtcompat.store.cache import Cache, Entries
+from trtcompat.store.files import digest_of
+
+Say = Callable[[str], None]
+_INSTALL_SECONDS = 4 * 3600
+_WATCHED = ("*/__init__.py", "tensorrt*/*.so*")
+_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+
+
+class InstallError(TrtCompatError):
+    """uv could not install what was asked."""
+
+
+class Installer:
+    def __init__(self, cache: Cache, wheelhouse: Path | None, children: Children, say: Say) -> None:
+        self.cache, self.wheelhouse, self.children, self.say = cache, wheelhouse, children, say
+
+    def venv_path(self, requirements: Sequence[str], python: str) -> Path:
+        base = os.path.realpath(sys.executable)
+        return self.cache.folder / "environments" / digest_of(requirements, python or base)[:20]
+
+    def venv(self, requirements: Sequence[str], python: str, label: str, *, repair: bool = False) -> Path:
+        """A venv of the controller's Python, or of version `python`."""
+
+        def create(folder: Path, options: list[str]) -> None:
+            self._uv("venv", "--no-project", "--python", python or sys.executable, str(folder))
+            self._install(*options, "--python", str(folder / "bin" / "python"), *requirements)
+
+        return self._ensure(self.venv_path(requirements, python), create, label, repair)
+
+    def side_folder(self, parent: Path, requirements: Sequence[str], python_version: str, label: str) -> Path:
+        """Packages for an interpreter that is not ours to install into."""
+
+        def create(folder: Path, options: list[str]) -> None:
+            target = ("--target", str(folder), "--python", sys.executable, "--python-version", python_version)
+            self._install(*options, *target, "--only-binary", ":all:", *requirements)
+
+        return self._ensure(parent / f"packages-{digest_of(requirements, python_version)[:20]}", create, label, False)
+
+    def is_ready(self, folder: Path) -> bool:
+        stamp = self._stamp(folder)
+        return stamp is not None and stamp == _sizes(folder)
+
+    def _stamp(self, folder: Path) -> dict[str, int] | None:
+        return Entries(folder).get("stamp", dict[str, int])
+
+    def _ensure(self, folder: Path, create: Callable[[Path, list[str]], None], label: str, repair: bool) -> Path:
+        if self.is_ready(folder) and not repair:
+            return folder
+        from filelock import FileLock, Timeout
+
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder.with_suffix(".lock"))
+        while not lock.is_locked:
+            self.children.check()
+            try:
+                lock.acquire(timeout=0.2)
+            except Timeout:
+                continue
+        try:
+            if repair or not self.is_ready(folder):
+                # uv links files out of its own cache, so damage here is damage there too.
+                damaged = self._stamp(folder) is not None
+                self.say(f"{'repairing' if damaged else 'installing'} {label}")
+                shutil.rmtree(folder, ignore_errors=True)
+                try:
+                    create(folder, ["--no-cache"] if damaged else [])
+                except BaseException:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    raise
+                Entries(folder).put("stamp", _sizes(folder))
+        finally:
+            lock.release()
+        return folder
+
+    def _install(self, *arguments: str) -> None:
+        offline = ("--no-index", "--find-links", str(self.wheelhouse.absolute())) if self.wheelhouse else ()
+        self._uv("pip", "install", *offline, *arguments)
+
+    def _uv(self, *arguments: str) -> None:
+        from uv import find_uv_bin
+
+        command = [
+            find_uv_bin(),
+            "--quiet",
+            "--color",
+            "never",
+            *(["--offline"] if self.wheelhouse else []),
+            *arguments,
+        ]
+        # Old TensorRT packages otherwise run a pip of their own. The folder keeps a project's uv settings out.
+        variables = {**os.environ, "NVIDIA_TENSORRT_DISABLE_INTERNAL_PIP": "1"}
+        code, output = self.children.run(command, _INSTALL_SECONDS, env=variables, cwd=self.cache.folder)
+        if "No space left on device" in output:
+            raise MachineError(f"the disk of {self.cache.root} is full. Free some space, or set TRTCOMPAT_CACHE.")
+        if code:
+            words = _CREDENTIALS.sub("", " ".join(re.sub(r"[^\x20-\x7e]", " ", output).split()))
+            raise InstallError(words if len(words) < 700 else f"{words[:350]} ... {words[-350:]}")
+
+
+def site_packages(folder: Path) -> Path:
+    return next(folder.glob("lib/python*/site-packages"), folder)
+
+
+def installed_versions(folder: Path) -> dict[str, str]:
+    names = (info.stem.partition("-") for info in sorted(site_packages(folder).glob("*.dist-info")))
+    return {name.replace("_", "-").lower(): version for name, _, version in names}
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    """Enough of a folder's state to notice that it was cut short or has lost its interpreter."""
+    files = [*(file for pattern in _WATCHED for file in site_packages(folder).glob(pattern)), folder / "bin" / "python"]
+    return {str(file.relative_to(folder)): file.stat().st_size for file in files if file.exists()}

@@ -1,0 +1,1 @@
+"""Doing the work: supervised workers, the tasks they serve, and executors for one machine or many."""

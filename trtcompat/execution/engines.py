@@ -1,0 +1,138 @@
+"""One model under one release: the build and run jobs, and what is cached of them."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+import msgspec
+
+from trtcompat.execution.host import Host
+from trtcompat.execution.supervisor import Reply
+from trtcompat.protocol import Step
+from trtcompat.store.files import Blobs
+from trtcompat.store.observations import Built, Feeds, ModelFile, Ran, Side, Tensors
+from trtcompat.store.settings import EnvironmentSpec, ModelSettings
+
+Cases = Mapping[str, Tensors]
+
+
+def blobs_of(cases: Cases) -> set[str]:
+    return {tensor.blob for tensors in cases.values() for tensor in tensors.values()}
+
+
+def model_paths(host: Host, file: ModelFile, spec: EnvironmentSpec | None) -> tuple[str, list[str]]:
+    """The model and its plugin libraries, where the environment can see them."""
+    plugins = {f"plugins/{PurePath(plugin.path).name}": plugin for plugin in file.plugins}
+    model = f"model/{PurePath(file.file.path).name}"
+    weights = {f"model/{name}": one for name, one in file.weights.items()}
+    if folder := host.stage({model: file.file, **weights, **plugins}, spec):
+        return str(folder / model), [str(folder / name) for name in plugins]
+    return file.file.path, [plugin.path for plugin in file.plugins]
+
+
+def as_ran(reply: Reply) -> Ran:
+    fields = reply.result or {"step": reply.step, "message": reply.message}
+    return msgspec.convert({**reply.last("loaded"), **fields}, Ran)
+
+
+def is_repeatable(result: Built | Ran) -> bool:
+    """Whether it would come out the same next time, and so may be cached."""
+    settled = result.step not in (Step.CRASHED, Step.TIMED_OUT, Step.NOT_RUN)
+    return settled and not any(word in result.message.lower() for word in ("memory", "cuda", "space", "plugin library"))
+
+
+def cached_ran(host: Host, key: object) -> Ran | None:
+    ran = host.cache.results.get(key, Ran)
+    return ran if ran and all(map(host.cache.blobs.is_intact, blobs_of(ran.outputs))) else None
+
+
+class Subject:
+    """A model file in an environment. `role` names its worker."""
+
+    def __init__(
+        self, host: Host, spec: EnvironmentSpec, role: str, file: ModelFile, feeds: Feeds, settings: ModelSettings
+    ) -> None:
+        self.host, self.spec, self.role = host, spec, role
+        self.file, self.feeds, self.settings = file, feeds, settings
+        self._plan = ""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """All that a build depends on."""
+        gpu, settings = self.host.gpu, self.settings
+        return (
+            self.host.environment(self.spec).fingerprint,
+            (gpu.uuid, gpu.name, gpu.driver) if gpu else None,
+            self.file.identity,
+            [plugin.digest for plugin in self.file.plugins],
+            (self.feeds.shapes, self.feeds.values, settings.precision, settings.version_compatible),
+        )
+
+    def observe(self, *, execute: bool, fresh: bool, replica: bool) -> Side:
+        """Build and run, or recall having done so. A `replica` is a second build of what the other side builds too."""
+        results, key = self.host.cache.results, (self.key, replica)
+        built = None if fresh else results.get(("built", key), Built)
+        ran = None if fresh or built is None else cached_ran(self.host, ("ran", key, self.feeds.cases))
+        must_run = execute and ran is None and self.host.gpu is not None
+        if built is None or (must_run and built.step is Step.OK and not self.host.cache.blobs.is_intact(built.plan)):
+            built = self._locate_failure(self.build(self.host.cache.blobs))
+            if is_repeatable(built):
+                results.put(("built", key), built)
+        self._plan = built.plan
+        if built.step is Step.OK and must_run:
+            ran = self.run(built.plan, self.feeds.cases, self.host.cache.blobs)
+            if is_repeatable(ran):
+                results.put(("ran", key, self.feeds.cases), ran)
+        if built.step is not Step.OK or ran is None or not execute:
+            reason = (
+                "it was not built" if built.step is not Step.OK else "there is no GPU" if execute else "not selected"
+            )
+            ran = Ran(step=Step.NOT_RUN, message=reason)
+        return Side(environment=self.host.environment(self.spec).info, built=built, ran=ran)
+
+    def first_build(self) -> Built:
+        """The engine that `observe` used, or a new one if the cache has lost it."""
+        if self._plan and self.host.cache.blobs.is_intact(self._plan):
+            return Built(step=Step.OK, plan=self._plan)
+        return self.build(self.host.scratch)
+
+    def build(self, keep: Blobs, instrument: str | list[str] | None = None) -> Built:
+        reply = self._ask("building.build", keep=keep, instrument=instrument, **self._build_options())
+        fields = reply.result or {"step": reply.step, "message": reply.message}
+        built = msgspec.convert({**reply.last("parsed"), **fields}, Built)
+        shortfall = self.host.environment(self.spec).info.shortfall
+        return msgspec.structs.replace(built, message=shortfall) if built.step is Step.NOT_RUN and shortfall else built
+
+    def run(self, plan: str, cases: Cases, keep: Blobs, job: str = "run", **fields: object) -> Ran:
+        return as_ran(self.on_engine(job, plan, cases, keep, **fields))
+
+    def on_engine(self, job: str, plan: str, cases: Cases, keep: Blobs | None = None, **fields: object) -> Reply:
+        reply = self._ask(f"running.{job}", [plan, *blobs_of(cases)], keep, plan=plan, cases=cases, **fields)
+        if reply.result and reply.result["step"] != Step.OK:
+            self.stop()  # A CUDA error can stay with its process.
+        return reply
+
+    def stop(self) -> None:
+        if self.host.environment(self.spec).python:
+            self.host.worker(self.spec, self.role).stop()
+
+    def _locate_failure(self, built: Built) -> Built:
+        if built.step is not Step.BUILD_ERROR or not built.ports or not self.file.nodes:
+            return built
+        reply = self._ask("building.locate", [self.file.nodes], nodes=self.file.nodes, **self._build_options())
+        return msgspec.structs.replace(built, node=reply.result["node"]) if reply.result else built
+
+    def _build_options(self) -> dict[str, Any]:
+        return {
+            "shapes": self.feeds.shapes,
+            "values": self.feeds.values,
+            "precision": self.settings.precision,
+            "precisions": self.file.precisions,
+        }
+
+    def _ask(self, job: str, blobs: Iterable[str] = (), keep: Blobs | None = None, **fields: object) -> Reply:
+        model, plugins = model_paths(self.host, self.file, self.spec)
+        shared = {"model": model, "plugins": plugins, "version_compatible": self.settings.version_compatible}
+        files: dict[str, Path] = self.host.blob_files(blobs)
+        request = {"job": job, **shared, **fields}
+        return self.host.ask(self.spec, self.role, request, self.settings.timeout, files=files, keep=keep)

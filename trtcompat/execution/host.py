@@ -1,0 +1,132 @@
+"""A host: one GPU (or none) on this machine, with its cache, its environments and their warm workers."""
+
+import contextlib
+import os
+import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from trtcompat.environments.children import Children
+from trtcompat.environments.code import code_folder
+from trtcompat.environments.installer import Installer, Say
+from trtcompat.environments.provision import Environment, cached_install, fill_prefix, own_environment, provision
+from trtcompat.errors import InputError
+from trtcompat.execution.supervisor import Reply, Worker
+from trtcompat.protocol import Step
+from trtcompat.store.cache import Cache
+from trtcompat.store.files import Blobs, digest_of
+from trtcompat.store.observations import File, Gpu, Place
+from trtcompat.store.settings import EnvironmentSpec
+
+
+class Host:
+    def __init__(
+        self, cache: Cache, gpu: Gpu | None, wheelhouse: Path | None, say: Say, *, remote: bool = False
+    ) -> None:
+        """On a `remote` host, users' files are in the cache by digest and not at their paths."""
+        self.cache, self.gpu, self.say, self.remote = cache, gpu, say, remote
+        self.place = Place(host=os.uname().nodename, gpu=gpu)
+        self.children = Children()
+        self.installer = Installer(cache, wheelhouse, self.children, say)
+        self._resources = contextlib.ExitStack()
+        self.work = self._resources.enter_context(cache.scratch())
+        self.scratch = Blobs(self.work / "task" / "blobs")
+        self._environments: dict[str, Environment] = {}
+        self._repaired: set[str] = set()
+        self._workers: dict[tuple[str, str], Worker] = {}
+        self._locks: dict[str, threading.RLock] = defaultdict(threading.RLock)
+
+    def close(self) -> None:
+        self.children.cancel()
+        self.stop_workers()
+        self._resources.close()
+
+    def environment(self, spec: EnvironmentSpec | None) -> Environment:
+        """Provisioned if need be. None is the controller's own Python."""
+        if spec is None:
+            return own_environment()
+        with self._locks[key := digest_of(spec)]:
+            if key not in self._environments:
+                self._environments[key] = provision(spec, self.gpu, self.installer, self.work)
+            return self._environments[key]
+
+    def warm_up(self, spec: EnvironmentSpec, role: str) -> None:
+        """Start a worker ahead of its first job, if that takes no installing."""
+        if not spec.python and cached_install(spec, self.gpu, self.installer):
+            self.worker(spec, role).start()
+
+    def worker(self, spec: EnvironmentSpec | None, role: str) -> Worker:
+        """`role` tells apart the workers that one environment has at once."""
+        with self._locks[key := digest_of(spec)]:
+            if (key, role) not in self._workers:
+                self._workers[key, role] = self._new_worker(self.environment(spec))
+            return self._workers[key, role]
+
+    def ask(
+        self, spec: EnvironmentSpec | None, role: str, request: Mapping[str, object], timeout: float, **options: Any
+    ) -> Reply:
+        """Run a job. If a provisioned environment cannot even start it, build that environment again, once."""
+        environment = self.environment(spec)
+        if not environment.python:
+            return Reply(Step.NOT_RUN, environment.info.shortfall)
+        reply = self.worker(spec, role).run(request, timeout, **options)
+        if spec is None or reply.started or not environment.is_provisioned:
+            return reply
+        with self._locks[key := digest_of(spec)]:
+            if key not in self._repaired:
+                self._repaired.add(key)
+                self._environments[key] = provision(spec, self.gpu, self.installer, self.work, repair=True)
+        return self.worker(spec, role).run(request, timeout, **options) if self._environments[key].python else reply
+
+    def stop_workers(self, keep: Callable[[str, str], bool] = lambda spec_digest, role: False) -> None:
+        for key, worker in list(self._workers.items()):
+            if not keep(*key):
+                worker.stop()
+
+    def stage(self, files: Mapping[str, File], spec: EnvironmentSpec | None) -> Path | None:
+        """Copy users' files, by relative path, to where the environment can see them. None if it sees the originals."""
+        if not (self.remote or (spec and spec.prefix)):
+            return None
+        folder = self.work / "task" / digest_of(files)
+        with self._locks[folder.name]:
+            for name, file in files.items():
+                if not (copy := folder / name).resolve().is_relative_to(folder.resolve()):
+                    raise InputError(f"{name} leads outside its folder.")
+                if not copy.exists():
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(self.cache.blobs.path(file.digest) if self.remote else file.path, copy)
+        return folder
+
+    def blob_files(self, digests: Iterable[str]) -> dict[str, Path]:
+        """Where each is: among this task's scratch files, or in the cache."""
+        return {
+            digest: path if (path := self.scratch.path(digest)).exists() else self.cache.blobs.path(digest)
+            for digest in digests
+        }
+
+    def finish_task(self) -> None:
+        shutil.rmtree(self.work / "task", ignore_errors=True)
+
+    def _new_worker(self, environment: Environment) -> Worker:
+        search_path = [code_folder(self.cache), *environment.search_path]
+        own = environment.variables.get("PYTHONPATH")
+        variables = {
+            **environment.variables,
+            "PYTHONPATH": os.pathsep.join([*map(str, search_path), *filter(None, [own])]),
+            "PYTHONUNBUFFERED": "1",
+            "CUDA_VISIBLE_DEVICES": (self.gpu.uuid if environment.prefix else self.gpu.selector) if self.gpu else "",
+        }
+        command = [
+            environment.python,
+            "-m",
+            "trtcompat.worker",
+            str(environment.release.flavor if environment.release else ""),
+        ]
+        if not environment.prefix:
+            return Worker(command, variables, self.work, self.children)
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        prefix = fill_prefix(environment.prefix, self.installer, self.work, self.gpu)
+        return Worker([*prefix, "env", *settings, *command], {}, self.work, self.children)

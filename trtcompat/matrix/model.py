@@ -1,0 +1,69 @@
+"""A matrix that has been read and checked."""
+
+import fnmatch
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from trtcompat.errors import InputError, suggest
+from trtcompat.releases import parse_release
+from trtcompat.store.settings import EnvironmentSpec, ModelSettings, Waiver
+
+DEFAULT_TEST_TIMEOUT = 300.0
+_PER_NAME = ("shapes", "min_shapes", "opt_shapes", "max_shapes", "input_ranges", "tolerances")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    root: Path
+    """What the file's relative paths start from."""
+    environments: dict[str, EnvironmentSpec]
+    default: tuple[str, ...]
+    file: Path | None = None
+    shipped: dict[str, EnvironmentSpec] = field(default_factory=dict)
+    """trtcompat's own environments, whose names work with any file."""
+    tests: tuple[Path, ...] = ()
+    test_timeout: float = DEFAULT_TEST_TIMEOUT
+    wheelhouse: Path | None = None
+    gpus: str = ""
+    exclude: tuple[str, ...] = ()
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The settings given for each path pattern."""
+    waivers: tuple[Waiver, ...] = ()
+
+    @property
+    def project(self) -> Path:
+        """Where users' tests are run from."""
+        return self.root.parent if self.root.name == "matrix" else self.root
+
+    def environment(self, text: str) -> EnvironmentSpec:
+        """An environment by name, or one made up for a release."""
+        named = {**self.shipped, **self.environments}
+        if text in named:
+            return named[text]
+        try:
+            return EnvironmentSpec(name=text, tensorrt=str(parse_release(text)))
+        except InputError as error:
+            if text[:1].isdigit() or text.startswith(("rtx-", "lean-", "dispatch-")):
+                raise
+            raise InputError(f'"{text}" is neither an environment nor a release. {suggest(text, named)}') from error
+
+    def settings_for(self, model: Path, overrides: dict[str, Any]) -> ModelSettings:
+        """Every matching pattern in the file's order, then the overrides."""
+        settings = ModelSettings()
+        for pattern, given in self.models.items():
+            if fnmatch.fnmatchcase(str(model.resolve()), _anchored(self.root, pattern)):
+                settings = override(settings, given)
+        return override(settings, overrides)
+
+
+def override(settings: ModelSettings, given: dict[str, Any]) -> ModelSettings:
+    merged = {key: {**getattr(settings, key), **value} if key in _PER_NAME else value for key, value in given.items()}
+    return msgspec.structs.replace(settings, **merged)
+
+
+def _anchored(root: Path, pattern: str) -> str:
+    """The pattern as an absolute path in which only `*` and `?` are special."""
+    return str((root / pattern).resolve()).replace("[", "[[]")

@@ -1,0 +1,227 @@
+"""Choose the shapes that a model is run at, and make or check its inputs."""
+
+import math
+import os
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trtcompat.errors import InputError, suggest
+from trtcompat.models import roles
+from trtcompat.models.graph import Graph, Port
+from trtcompat.models.input_files import read_samples
+from trtcompat.runtime.arrays import Array, dtype_named
+
+Shape = tuple[int, ...]
+Bounds = tuple[Shape, Shape, Shape]
+Sample = dict[str, Array]
+_CASES = ("min", "opt", "max")
+_BATCH, _CHANNELS, _IMAGE, _OTHER = (1, 2, 4), (3, 3, 3), (64, 128, 256), (8, 32, 64)
+_LONGEST_SHAPE_TENSOR = 64
+
+
+@dataclass(frozen=True)
+class Choices:
+    shapes: dict[str, Any]
+    min_shapes: dict[str, Any]
+    opt_shapes: dict[str, Any]
+    max_shapes: dict[str, Any]
+    input_ranges: dict[str, Any]
+    seed: int
+    inputs: list[str]
+
+    def bounds(self, name: str) -> Bounds | None:
+        """As in trtexec, what is missing among min, opt and max is taken from the others."""
+        low, high = self.min_shapes.get(name), self.max_shapes.get(name)
+        given = [self.opt_shapes.get(name), self.shapes.get(name), high, low]
+        best = next((tuple(shape) for shape in given if shape is not None), None)
+        if best is None:
+            return None
+        return best if low is None else tuple(low), best, best if high is None else tuple(high)
+
+
+@dataclass
+class Feeds:
+    cases: dict[str, Sample] = field(default_factory=dict)
+    shapes: dict[str, Bounds] = field(default_factory=dict)
+    values: dict[str, Bounds] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def make_feeds(graph: Graph, choices: Choices) -> Feeds:
+    ports = {port.name: port for port in graph.inputs}
+    for table in (choices.shapes, choices.min_shapes, choices.opt_shapes, choices.max_shapes, choices.input_ranges):
+        for name in table.keys() - ports.keys():
+            raise InputError(f"it has no input {name!r}. {suggest(name, ports)}")
+    for port in graph.inputs:
+        if port.dtype in ("", "object"):
+            raise InputError(f"the input {port.name!r} is not a tensor of numbers, which is all that TensorRT takes.")
+    given = Feeds()
+    for port in graph.inputs:
+        if bounds := choices.bounds(port.name):
+            is_shape_tensor = bool(roles.shape_role(graph, port))
+            _check_bounds(port, bounds, is_shape_tensor)
+            (given.values if is_shape_tensor else given.shapes)[port.name] = bounds
+    return _own(graph, choices, given) if choices.inputs else _generated(graph, choices, given)
+
+
+def profile_of(samples: list[Sample]) -> tuple[dict[str, Bounds], dict[str, Bounds]]:
+    """The narrowest profile that admits the samples: of shapes, and of the values of what may be shape tensors."""
+
+    def span(rows: list[Shape]) -> Bounds:
+        columns = list(zip(*rows, strict=True))
+        return tuple(map(min, columns)), rows[len(rows) // 2], tuple(map(max, columns))
+
+    shapes = {name: span([sample[name].shape for sample in samples]) for name in samples[0]}
+    values = {
+        name: span([tuple(sample[name].reshape(-1).tolist()) for sample in samples])
+        for name, array in samples[0].items()
+        if array.dtype.kind in "iu" and array.size <= _LONGEST_SHAPE_TENSOR and shapes[name][0] == shapes[name][2]
+    }
+    return shapes, values
+
+
+def _spell(shape: Any) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def _fits(port: Port, shape: Shape) -> bool:
+    if port.shape is None:
+        return True
+    return len(shape) == len(port.shape) and all(
+        wanted in (-1, size) for wanted, size in zip(port.shape, shape, strict=True)
+    )
+
+
+def _check_bounds(port: Port, bounds: Bounds, is_shape_tensor: bool) -> None:
+    for shape in bounds:
+        if is_shape_tensor and len(shape) != (count := math.prod(port.shape or ())):
+            raise InputError(f"{port.name!r} is a shape tensor: give its {count} values, not {_spell(shape)}.")
+        if not is_shape_tensor and (not _fits(port, shape) or min(shape, default=0) < 0):
+            raise InputError(
+                f"the shape {_spell(shape)} does not fit {port.name!r}, which is {_spell(port.shape or ())}."
+            )
+    if not (_at_most(bounds[0], bounds[1]) and _at_most(bounds[1], bounds[2])):
+        raise InputError(f"{port.name!r}: min <= opt <= max must hold, but they are {', '.join(map(_spell, bounds))}.")
+
+
+def _at_most(smaller: Shape, larger: Shape) -> bool:
+    return len(smaller) == len(larger) and all(a <= b for a, b in zip(smaller, larger, strict=True))
+
+
+def _own(graph: Graph, choices: Choices, given: Feeds) -> Feeds:
+    feeds = Feeds()
+    for label, sample in read_samples([Path(path) for path in choices.inputs], [port.name for port in graph.inputs]):
+        feeds.cases[label] = {port.name: _checked(label, port, sample[port.name]) for port in graph.inputs}
+    try:
+        feeds.shapes, feeds.values = profile_of(list(feeds.cases.values()))
+    except ValueError:
+        raise InputError("the samples give one input different ranks: a TensorRT engine takes only one.") from None
+    for spans, chosen in ((feeds.shapes, given.shapes), (feeds.values, given.values)):
+        for name, (low, _, high) in chosen.items():
+            if not (_at_most(low, spans[name][0]) and _at_most(spans[name][2], high)):
+                raise InputError(f"the samples of {name!r} lie outside its shapes, {_spell(low)} to {_spell(high)}.")
+        spans.update(chosen)
+    return feeds
+
+
+def _checked(label: str, port: Port, array: Array) -> Array:
+    if array.dtype.name != port.dtype:
+        raise InputError(f"{label}: {port.name!r} is {array.dtype.name}, but the model takes {port.dtype}. Convert it.")
+    if not _fits(port, array.shape):
+        raise InputError(f"{label}: {port.name!r} is {_spell(array.shape)}, but the model takes {_spell(port.shape)}.")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _generated(graph: Graph, choices: Choices, feeds: Feeds) -> Feeds:
+    named: dict[str, Shape] = {}  # Dimensions of one name are one size, across inputs.
+    for port in graph.inputs:
+        if port.name in feeds.shapes:
+            named.update(zip(port.dimension_names, zip(*feeds.shapes[port.name], strict=True), strict=False))
+    named.pop("", None)
+    for port in graph.inputs:
+        if port.name not in feeds.shapes:
+            feeds.shapes[port.name] = _default_bounds(port, named, feeds.notes)
+        if port.name not in feeds.values and (role := roles.shape_role(graph, port)):
+            feeds.values[port.name] = _default_values(port, role, feeds.notes)
+    _check_memory(graph, {name: bounds[2] for name, bounds in feeds.shapes.items()})
+    seen = []
+    for index in (1, 0, 2):
+        sizes = [bounds[index] for bounds in (*feeds.shapes.values(), *feeds.values.values())]
+        if sizes not in seen:
+            seen.append(sizes)
+            feeds.cases[_CASES[index]] = {
+                port.name: _values(graph, port, choices, feeds, index) for port in graph.inputs
+            }
+    feeds.cases = {case: feeds.cases[case] for case in _CASES if case in feeds.cases}
+    feeds.values = {**profile_of(list(feeds.cases.values()))[1], **feeds.values}
+    return feeds
+
+
+def _default_bounds(port: Port, named: dict[str, Shape], notes: list[str]) -> Bounds:
+    if port.shape is None:
+        notes.append(f"{port.name} declares no rank, so TensorRT takes it for a scalar")
+    columns: list[Shape] = []
+    for axis, (size, name) in enumerate(zip(port.shape or (), port.dimension_names, strict=True)):
+        is_image = len(port.dimension_names) >= 4 and not roles.is_integer(port)
+        default = _BATCH if axis == 0 else _OTHER if not is_image else _CHANNELS if axis == 1 else _IMAGE
+        columns.append((size,) * 3 if size >= 0 else named.setdefault(name, default) if name else default)
+    low, best, high = (tuple(column[index] for column in columns) for index in range(3))
+    if -1 in (port.shape or ()):
+        notes.append(f"{port.name} was given no shapes, so it ran at {_spell(low)}, {_spell(best)} and {_spell(high)}")
+    return low, best, high
+
+
+def _default_values(port: Port, role: str, notes: list[str]) -> Bounds:
+    count = math.prod(port.shape or ())
+    if role == "constrained":
+        example = f"--shapes {port.name}:{_spell([2] * count)}"
+        raise InputError(f"{port.name!r} is a shape tensor whose values cannot be guessed: give them, as in {example}.")
+    notes.append(f"the shape tensor {port.name} was given no values, so it ran with all ones, twos and fours")
+    return (1,) * count, (2,) * count, (4,) * count
+
+
+def _check_memory(graph: Graph, shapes: dict[str, Shape]) -> None:
+    # Both releases and onnxruntime each hold a tensor at once.
+    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+    inputs = [(port.name, math.prod(shapes[port.name]) * dtype_named(port.dtype).itemsize) for port in graph.inputs]
+    name, size = max(inputs, key=lambda item: item[1], default=("", 0))
+    if size <= room:
+        name, size = graph.largest_tensor(shapes)
+    if size > room:
+        raise InputError(
+            f"at the largest shapes {name!r} takes {size / 2**30:,.1f} GiB, and this machine's memory has room for "
+            f"{room / 2**30:,.1f} GiB a tensor. Give smaller shapes."
+        )
+
+
+def _values(graph: Graph, port: Port, choices: Choices, feeds: Feeds, index: int) -> Array:
+    shape, dtype = feeds.shapes[port.name][index], dtype_named(port.dtype)
+    if port.name in feeds.values:
+        return np.array(feeds.values[port.name][index], dtype).reshape(shape)
+    # RandomState, because numpy promises that its streams never change.
+    random = np.random.RandomState([choices.seed, index, zlib.crc32(port.name.encode())])
+    chosen = choices.input_ranges.get(port.name)
+    if chosen and not (chosen[0] <= chosen[1] and math.isfinite(chosen[1] - chosen[0])):
+        raise InputError(f"the range of {port.name!r} must go from a lower number to a higher one, not {chosen}.")
+    if not chosen and "mask" in port.name.lower() and shape and (len(shape) <= 2 or dtype.kind != "f"):
+        lengths = random.randint((shape[-1] + 1) // 2, shape[-1] + 1, (*shape[:-1], 1))
+        return np.asarray(np.arange(shape[-1]) < lengths, dtype)
+    if port.dtype == "bool" or roles.is_integer(port):
+        low, high = chosen or ((0, 1) if port.dtype == "bool" else roles.integer_range(graph, port))
+        try:
+            return np.asarray(random.randint(int(low), int(high) + 1, shape, dtype))
+        except ValueError:
+            raise InputError(
+                f"the range {low:g} to {high:g} does not fit {port.name!r}, which is {port.dtype}."
+            ) from None
+    values = np.empty(math.prod(shape), dtype)
+    for start in range(0, values.size, 1 << 20):  # In pieces, since the generator makes float64.
+        piece = values[start : start + (1 << 20)]
+        piece[:] = random.uniform(chosen[0], chosen[1], piece.size) if chosen else random.standard_normal(piece.size)
+    if not chosen and values.size > 1 and (values > 0).all():
+        values[0] = -values[0]  # Even the smallest input has a negative value, or Relu would pass for Abs.
+    return values.reshape(shape)

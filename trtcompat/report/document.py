@@ -1,0 +1,75 @@
+"""The parts that a report is made of, in no format yet. Every string in them is plain text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trtcompat.store.observations import TracePoint
+
+# Control characters and the marks that reorder text: either could make a name pass for something else.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_TONES = {
+    "good": ("compatible", "passed"),
+    "bad": ("breaks", "error", "failed", "crashed", "timed-out", "removed"),
+    "unsure": ("incomplete", "warning", "vendor-fault", "blocks", "renumbered", "changed"),
+}
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+@dataclass(frozen=True)
+class Badge:
+    text: str
+
+    @property
+    def tone(self) -> str:
+        return next((tone for tone, words in _TONES.items() if self.text in words), "plain")
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Badge]]
+    caption: str = ""
+    folded: bool = False
+    """Reference material: closed at first, and left out of the terminal."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    caption: str
+    points: Sequence[TracePoint]
+    marked: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Entry:
+    badge: Badge
+    title: str
+    text: str = ""
+    remedy: str = ""
+    tag: str = ""
+    where: str = ""
+    code: str = ""
+    facts: Sequence[tuple[str, str]] = ()
+    plot: Plot | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    entries: Sequence[Entry] = ()
+    tables: Sequence[Table] = ()
+    filterable: bool = False
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    verdict: Badge
+    depth: str
+    scope: str
+    sections: Sequence[Section]
+    footer: str

@@ -1,0 +1,45 @@
+"""One HTML file that needs nothing else. Its policy allows no request, and no script but its own."""
+
+import base64
+import functools
+import hashlib
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from trtcompat.report import plot
+from trtcompat.report.document import Badge, Document, printable
+
+_ASSETS = Path(__file__).parent / "assets"
+
+
+def _prose(text: str) -> Markup:
+    """Our own sentences put commands between backticks."""
+    pieces = printable(text).split("`")
+    if len(pieces) % 2 == 0:
+        return Markup.escape(printable(text))
+    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(pieces))
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_ASSETS),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["prose"] = _prose
+    environment.tests["badge"] = lambda value: isinstance(value, Badge)
+    return environment.get_template("report.html")
+
+
+def render_html(document: Document) -> str:
+    script, style = ((_ASSETS / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return _template().render(
+        document=document, plot=plot, script=Markup(script), style=Markup(style), script_hash=script_hash
+    )

@@ -1,0 +1,193 @@
+"""Jobs that parse an ONNX model and build its engine."""
+
+import ctypes
+import functools
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from trtcompat.errors import TensorRTError, TrtCompatError
+from trtcompat.protocol import Job, Step
+from trtcompat.runtime.arrays import dtype_name
+from trtcompat.runtime.depth import reach, why_no_builds
+from trtcompat.runtime.engines import Build, log_of
+from trtcompat.runtime.lines import ApiLine, Capability, detect
+from trtcompat.runtime.profiles import set_shape_values
+from trtcompat.worker import footprint
+from trtcompat.worker.tensors import write_bytes
+
+_FLAGS = {"fp16": "FP16", "bf16": "BF16", "int8": "INT8"}
+_LOCATE_SECONDS = 120
+
+
+class _Refused(Exception):
+    def __init__(self, step: Step, message: str, node: str = "") -> None:
+        self.result = {"step": step, "message": message, "node": node}
+
+
+def build(job: Job) -> dict[str, Any]:
+    line = detect()
+    if obstacle := why_no_builds(line):
+        return {"step": Step.NOT_RUN, "message": obstacle}
+    footprint.reset_peak()
+    began = time.perf_counter()
+    try:
+        parsed = _Parsed(line, job.request)
+        job.emit("parsed", ports=parsed.ports(), strongly_typed=line.is_strongly_typed, precisions=parsed.configure())
+        if job.request.get("instrument"):
+            parsed.instrument(job.request["instrument"])
+        plan = parsed.plan()
+    except _Refused as refusal:
+        return refusal.result
+    except TrtCompatError as error:
+        # The model is to blame only if the release can build anything at all here.
+        reached = reach(line)
+        if reached.depth.rank == 0:
+            return {"step": Step.NOT_RUN, "message": reached.reason}
+        return {"step": Step.BUILD_ERROR, "message": str(error)}
+    return {
+        "step": Step.OK,
+        "seconds": time.perf_counter() - began,
+        "plan": write_bytes(job, plan),
+        "plan_bytes": plan.nbytes,
+        "host_bytes": footprint.peak_bytes(),
+    }
+
+
+def locate(job: Job) -> dict[str, str]:
+    """The builder seldom names a node, so find the shortest beginning of the graph that it refuses."""
+    line, nodes = detect(), json.loads((job.folder / job.request["nodes"]).read_bytes())
+    good, bad, deadline = 0, len(nodes), time.monotonic() + _LOCATE_SECONDS
+    while bad - good > 1 and time.monotonic() < deadline:
+        middle = (good + bad) // 2
+        parsed = _Parsed(line, job.request)
+        parsed.configure()
+        try:
+            if parsed.cut_after(nodes[:middle]):
+                parsed.plan()
+            good = middle
+        except TensorRTError:
+            bad = middle
+    first, last = nodes[good]["label"], nodes[bad - 1]["label"]
+    return {"node": last if first == last else f"one of {first} to {last}"}
+
+
+@functools.cache
+def _start_plugins(line: ApiLine) -> None:
+    if hasattr(line.module, "init_libnvinfer_plugins"):
+        line.module.init_libnvinfer_plugins(log_of(line).logger, "")
+
+
+def load_plugins(line: ApiLine, paths: list[str]) -> str:
+    """Register TensorRT's own plugins and the user's. Returns what went wrong, if anything."""
+    _start_plugins(line)
+    for path in paths:
+        try:
+            library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)  # Most libraries register their plugins as they load.
+        except OSError as error:
+            return f"the plugin library does not load: {error}"
+        if hasattr(library, "getCreators") or hasattr(library, "getPluginCreators"):
+            line.module.get_plugin_registry().load_library(path)
+    return ""
+
+
+class _Parsed(Build):
+    def __init__(self, line: ApiLine, request: dict[str, Any]) -> None:
+        if problem := load_plugins(line, request["plugins"]):
+            raise _Refused(Step.PARSE_ERROR, problem)
+        super().__init__(line)
+        self.request = request
+        self.parser = line.module.OnnxParser(self.network, self.log.logger)  # It owns the weights.
+        if request["version_compatible"]:
+            self.config.set_flag(line.module.BuilderFlag.VERSION_COMPATIBLE)
+        if not self.parser.parse_from_file(request["model"]):
+            raise self._parse_error()
+        self.inputs = [self.network.get_input(index) for index in range(self.network.num_inputs)]
+        self.outputs = [self.network.get_output(index) for index in range(self.network.num_outputs)]
+
+    def _parse_error(self) -> _Refused:
+        if not self.parser.num_errors:
+            return _Refused(Step.PARSE_ERROR, self.log.first_error())
+        error = self.parser.get_error(0)
+        node = f"{error.node_name()} ({error.node_operator()})" if hasattr(error, "node_name") else f"#{error.node()}"
+        return _Refused(Step.PARSE_ERROR, " ".join(error.desc().split()), node if error.node() >= 0 else "")
+
+    def ports(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": tensor.name,
+                "is_input": is_input,
+                "dtype": dtype_name(tensor.dtype),
+                "shape": _shape(tensor),
+                "profile": self._bounds(tensor) if is_input else None,
+            }
+            for is_input, tensors in ((True, self.inputs), (False, self.outputs))
+            for tensor in tensors
+        ]
+
+    def configure(self) -> list[str]:
+        """Set the profile and the flags. Returns the precisions that the engine may compute in."""
+        profile, flags = self.builder.create_optimization_profile(), self.line.module.BuilderFlag
+        ranged = [(tensor, bounds) for tensor in self.inputs if (bounds := self._bounds(tensor))]
+        for tensor, bounds in ranged:
+            if tensor.is_shape_tensor:
+                set_shape_values(profile, tensor.name, *bounds, line=self.line)
+                continue
+            try:
+                profile.set_shape(tensor.name, *bounds)
+            except RuntimeError as error:
+                raise TensorRTError(f"{tensor.name}: the shapes {bounds} were refused: {error}") from None
+        if ranged:
+            self.config.add_optimization_profile(profile)
+        precisions, asked = set(self.request["precisions"]), self.request["precision"]
+        if asked == "fp32":
+            self.config.clear_flag(flags.TF32)
+            precisions.discard("tf32")
+        if not self.line.is_strongly_typed:
+            for name in (precisions | {asked}) & set(_FLAGS):
+                if hasattr(flags, _FLAGS[name]):
+                    self.config.set_flag(getattr(flags, _FLAGS[name]))
+                    precisions.add(name)
+        return sorted(precisions)
+
+    def instrument(self, wanted: str | list[str]) -> None:
+        """Expose intermediate tensors: to the debug listener, or the named ones as outputs."""
+        if wanted == "listener":
+            self.line.require(Capability.UNFUSED_DEBUG_TENSORS)
+            if hasattr(self.network, "mark_unfused_tensors_as_debug_tensors"):
+                self.network.mark_unfused_tensors_as_debug_tensors()
+            return
+        names = set(wanted)
+        for tensor in self._tensors():
+            if tensor.name in names and not (tensor.is_network_output or tensor.is_shape_tensor):
+                self.network.mark_output(tensor)
+
+    def cut_after(self, nodes: list[dict[str, Any]]) -> bool:
+        """Make the loose ends of these first nodes the only outputs. False if there are none."""
+        ends = {name for node in nodes for name in node["outputs"]} - {
+            name for node in nodes for name in node["inputs"]
+        }
+        for tensor in self.outputs:
+            self.network.unmark_output(tensor)
+        for tensor in self._tensors():
+            if tensor.name in ends and not tensor.is_network_output:
+                self.network.mark_output(tensor)
+        return bool(self.network.num_outputs)
+
+    def _tensors(self) -> Iterator[Any]:
+        for layer in (self.network.get_layer(index) for index in range(self.network.num_layers)):
+            yield from filter(None, (layer.get_output(index) for index in range(layer.num_outputs)))
+
+    def _bounds(self, tensor: Any) -> Any:
+        if not (tensor.is_shape_tensor or -1 in (_shape(tensor) or ())):
+            return None
+        known = self.request["values" if tensor.is_shape_tensor else "shapes"]
+        return known.get(tensor.name, known.get(tensor.name.removeprefix("__")))
+
+
+def _shape(tensor: Any) -> list[int] | None:
+    try:
+        return list(tensor.shape)
+    except ValueError:  # A Dims of rank -1.
+        return None

@@ -1,0 +1,71 @@
+"""`trtcompat doctor`: what is here, and how deep each environment can go. It installs no TensorRT."""
+
+import os
+import platform
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+
+from trtcompat import __version__
+from trtcompat.environments.gpus import find_gpus
+from trtcompat.environments.plans import allowed_depth, installs
+from trtcompat.environments.provision import cached_install
+from trtcompat.execution.host import Host
+from trtcompat.execution.tasks import SuiteTask
+from trtcompat.protocol import Depth
+from trtcompat.releases import Flavor, parse_release
+from trtcompat.report.document import Table
+from trtcompat.store.observations import Gpu
+from trtcompat.store.settings import EnvironmentSpec
+from trtcompat.workflows.session import Options, open_session
+
+
+def doctor(names: Sequence[str], options: Options) -> Iterator[Table]:
+    matrix = options.matrix
+    specs = [matrix.environment(name) for name in names or matrix.environments]
+    with open_session(options, writes=False) as session:
+        executor = session.executor
+        installed = [f"{one.name} {one.version}" for one in metadata.distributions() if one.name.startswith("tensorrt")]
+        facts = [
+            ("trtcompat", __version__),
+            ("Python", f"{platform.python_version()} ({sys.executable})"),
+            ("TensorRT in it", ", ".join(installed) or "none; trtcompat needs none"),
+            ("Matrix", str(matrix.file or "the shipped default")),
+            ("Cache", str(session.cache.root)),
+            ("GPUs", "\n".join(map(_gpu, find_gpus(session.cache).gpus)) or executor.problem or "none"),
+        ]
+        ready = [(spec, gpu) for spec in specs for gpu in executor.gpus if _is_ready(spec, gpu, executor.home)]
+        cells, _ = session.carry_out([(SuiteTask(environment=spec, suites=(), timeout=60), gpu) for spec, gpu in ready])
+        tried = {(cell.environment.name, cell.place.gpu): cell for cell in cells}
+    yield Table(("This machine", os.uname().nodename), facts)
+    rows = []
+    for spec in specs:
+        for gpu in executor.gpus:
+            if cell := tried.get((spec.name, gpu)):
+                release, why = cell.environment.release, cell.environment.shortfall or cell.limit
+                state, depth = "ready" if cell.depth else "unusable", str(cell.depth or "none")
+            else:
+                release, state = spec.tensorrt, f"to install, {installs(spec, gpu)[0].download}"
+                depth, why = _forecast(spec, gpu)
+            rows.append((spec.name, release, gpu.name if gpu else "none", state, depth, why))
+    yield Table(("Environment", "TensorRT", "GPU", "State", "Depth", "Why no deeper"), rows)
+
+
+def _is_ready(spec: EnvironmentSpec, gpu: Gpu | None, host: Host) -> bool:
+    return bool(spec.python or cached_install(spec, gpu, host.installer))
+
+
+def _gpu(gpu: Gpu) -> str:
+    capability = "{}.{}".format(*gpu.compute_capability)
+    driver = f"driver {gpu.driver}, CUDA {gpu.cuda // 1000}"
+    return f"{gpu.index}: {gpu.name}, SM {capability}, {gpu.memory >> 30} GiB, {driver}"
+
+
+def _forecast(spec: EnvironmentSpec, gpu: Gpu | None) -> tuple[str, str]:
+    release = parse_release(spec.tensorrt)
+    depth = allowed_depth(release, gpu)
+    if release.flavor in (Flavor.LEAN, Flavor.DISPATCH):
+        return str(depth), f"the {release.flavor} runtime has no builder"
+    if gpu and not installs(spec, gpu)[0].has_libraries:
+        return str(Depth.API), "the driver is too old for this release's libraries"
+    return f"{depth}, untried", "" if gpu else "there is no GPU"
