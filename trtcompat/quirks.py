@@ -45,6 +45,7 @@ OCCURRENCES = (
     Occurrence(Quirk.INT32_SHAPE_VALUES, _ENTERPRISE, _OLDEST, (10, 10), "set_shape_input rejects 2**31"),
     Occurrence(Quirk.FIRST_SHAPE_VALUE_ONLY, _ENTERPRISE, _OLDEST, (9, 99), "read in the bindings' source"),
     Occurrence(Quirk.ALWAYS_STRONGLY_TYPED, _RTX, _OLDEST, _NEWEST, "the builder logs it"),
+    Occurrence(Quirk.ALWAYS_STRONGLY_TYPED, _ENTERPRISE, (11, 0), _NEWEST, "the precision flags are gone"),
     Occurrence(Quirk.BUILDS_WITHOUT_GPU, _RTX, _OLDEST, _NEWEST, "engines built on a CPU"),
     Occurrence(Quirk.STREAM_BEFORE_FLAGS, _ENTERPRISE, (10, 0), (11, 1), "called through the C++ trampoline"),
     Occurrence(Quirk.STREAM_BEFORE_FLAGS, _RTX, _OLDEST, (1, 5), "called through the C++ trampoline"),

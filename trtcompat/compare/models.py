@@ -10,8 +10,9 @@ from trtcompat.compare.results import Gap, plural
 from trtcompat.compare.suites import NEEDS_A_GPU
 from trtcompat.findings import Finding, Severity
 from trtcompat.protocol import Depth, Step
+from trtcompat.quirks import Quirk, has_quirk
 from trtcompat.store.files import Blobs
-from trtcompat.store.observations import Built, Comparison, Ran, Side
+from trtcompat.store.observations import Built, Comparison, ModelFile, Ran, Side
 from trtcompat.store.settings import Check
 
 ERROR, WARNING, NOTE = Severity.ERROR, Severity.WARNING, Severity.NOTE
@@ -102,18 +103,18 @@ class ModelJudge:
         self.findings.append(finding(rule, severity, self.model.name, self._where + message, release, remedy))
 
     def _gap(self, reason: str, remedy: str, needs: Depth, rule: str = "") -> None:
-        blocking = needs is Depth.BUILD or self.required.reaches(needs)  # Without a build, nothing is known of a model.
-        reason = self._where + reason
+        reason, blocking = self._where + reason, self.required.reaches(needs)
         self.gaps.append(Gap(subject=self.model.name, reason=reason, remedy=remedy, blocking=blocking, rule=rule))
 
     def _tell(self, outcome: str, old: Built | Ran, new: Built | Ran) -> str:
+        if old.step is new.step is Step.NOT_RUN and old.message == new.message:
+            return f"not run: {new.message}"
         told = [
-            f"{name}: {step.step}{f' at {node}' if node else ''}: {step.message}"
+            f"{name}: {step.step}{f' at {step.node}' if isinstance(step, Built) and step.node else ''}: {step.message}"
             for name, step in ((self.old, old), (self.new, new))
-            for node in [step.node if isinstance(step, Built) else ""]
             if step.step is not Step.OK
         ]
-        return f"{outcome}; {'; '.join(told)}" if told else "builds under both"
+        return "; ".join([*([] if outcome == "not-run" else [outcome]), *told]) if told else "builds under both"
 
     def _stage(self, stage: str, old: Built | Ran, new: Built | Ran) -> str:
         """Judge building or running, and name the outcome."""
@@ -276,21 +277,21 @@ class ModelJudge:
         self.answers[str(Check.DIVERGENCE)] = told or ("not traced" if differs else "there is no difference to trace")
 
     def _precision(self) -> str:
-        if not self.target.built.ports:
+        settings = self.model.settings
+        old, new = _computes_in(self.source, self.model.source), _computes_in(self.target, self.model.target)
+        if new is None:
             return ""
-        old, new = ({*side.built.precisions} & _LOW_PRECISIONS for side in (self.source, self.target))
-        asked = _LOW_PRECISIONS & {str(self.model.settings.precision)}
-        lost = sorted(asked - new) or (sorted(old) if not new else [])
+        asked, had = _LOW_PRECISIONS & {str(settings.precision)}, _LOW_PRECISIONS & set(old or ())
+        lost = sorted(asked - set(new)) or ([] if _LOW_PRECISIONS & set(new) else sorted(had))
         self.changed[Check.PRECISION] = bool(lost)
-        names = [", ".join(side.built.precisions) or "no floating point" for side in (self.source, self.target)]
+        before, after = (", ".join(names or ()) or "no floating point" for names in (old, new))
         if not lost:
-            return f"{names[0]} before, {names[1]} after" if self.source.built.ports else f"{names[1]} after"
-        model = PurePath(self.model.settings.to_model or self.model.name)
-        kind, converted = lost[0], shlex.quote(str(model.with_suffix(f".{lost[0]}.onnx")))
+            return f"{after} after" if old is None else f"{before} before, {after} after"
+        kind, model = lost[0], PurePath(settings.to_model or self.model.name)
+        converted = shlex.quote(str(model.with_suffix(f".{kind}.onnx")))
         tool = "quantization" if kind == "int8" else f"autocast --low_precision_type {kind}"
         command = f"python -m modelopt.onnx.{tool} --onnx_path {shlex.quote(str(model))} --output_path {converted}"
-        why = f"{self.new} is strongly typed" if self.target.built.strongly_typed else "no flag asks for it"
-        message = f"{kind} is lost: {why} and the graph has none, so it would silently compute in {names[1]}"
+        message = f"{kind} is lost: the graph has none and {self.new} adds none, so it would compute in {after}"
         self._find("precision-lost", ERROR, message, f"Convert it with `{command}`, then pass --to-model {converted}.")
         return message
 
@@ -340,6 +341,14 @@ class ModelJudge:
         message = f"{self.old}'s engine does not load in {self.new}: {load.message}"
         self._find("engine-needs-rebuild", ERROR if self.model.settings.version_compatible else NOTE, message)
         return message
+
+
+def _computes_in(side: Side, file: ModelFile) -> tuple[str, ...] | None:
+    """As observed; or the graph's own types under a strongly typed release, which takes no GPU to know."""
+    if side.built.ports:
+        return side.built.precisions
+    release = side.environment.parsed_release
+    return file.precisions if release and has_quirk(Quirk.ALWAYS_STRONGLY_TYPED, release) else None
 
 
 def _suspects(labels: tuple[str, ...]) -> str:

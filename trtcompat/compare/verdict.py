@@ -43,7 +43,8 @@ def judge_run(run: Run, blobs: Blobs) -> Report:
         *(finding for row in operators for finding in suites.operator_findings(row)),
         *(note for difference in differences if run.scan is None for note in _api_note(difference)),
     ]
-    if not (run.cells or run.comparisons or run.scan or run.bad_inputs or run.unfinished):
+    has_evidence = run.cells or run.scan or any(model.depth for model in models)
+    if not (has_evidence or any(isinstance(item, Gap) and item.blocking and not item.rule for item in items)):
         items.append(Gap(subject="the run", reason="nothing was checked"))
     findings, gaps = _waive(items, run.waivers)
     if run.command == "upgrade":
@@ -96,6 +97,7 @@ def _judge_models(run: Run, blobs: Blobs) -> tuple[list[ModelResult], list[Findi
     for comparison in run.comparisons:
         judge = ModelJudge(comparison, blobs, run.require or Depth.EXECUTE, name_gpu=several)
         items += [*judge.findings, *judge.gaps]
+        findings, gaps = _waive([*judge.findings, *judge.gaps], run.waivers)
         results.append(
             ModelResult(
                 name=comparison.model.name,
@@ -103,7 +105,7 @@ def _judge_models(run: Run, blobs: Blobs) -> tuple[list[ModelResult], list[Findi
                 source=comparison.source.environment,
                 target=comparison.target.environment,
                 place=comparison.place,
-                verdict=_decide(*_waive([*judge.findings, *judge.gaps], run.waivers)),
+                verdict=_decide(findings, gaps) if judge.depth else decide(findings, complete=False),
                 depth=judge.depth,
                 outcome=judge.outcome,
                 answers=judge.answers,

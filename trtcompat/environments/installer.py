@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import sysconfig
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class InstallError(TrtCompatError):
 class Installer:
     def __init__(self, cache: Cache, wheelhouse: Path | None, children: Children, say: Say) -> None:
         self.cache, self.wheelhouse, self.children, self.say = cache, wheelhouse, children, say
+        sysconfig.get_config_vars()  # uv reads these, and their first reading is not thread-safe.
 
     def venv_path(self, requirements: Sequence[str], python: str) -> Path:
         base = os.path.realpath(sys.executable)

@@ -56,7 +56,8 @@ def own_environment() -> Environment:
     folders = [folder for folder in sys.path if folder.endswith("-packages") and os.path.isdir(folder)]
     found = (name for folder in folders for name in sorted(os.listdir(folder)) if name.startswith("onnx"))
     packages = dict.fromkeys((name for name in found if name.endswith(".dist-info")), "")
-    return Environment(EnvironmentInfo(name="onnxruntime", packages=packages), python=sys.executable)
+    extra = tuple(Path(folder).absolute() for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder)
+    return Environment(EnvironmentInfo(name="onnxruntime", packages=packages), python=sys.executable, search_path=extra)
 
 
 def fill_prefix(prefix: tuple[str, ...], installer: Installer, work: Path, gpu: Gpu | None) -> tuple[str, ...]:

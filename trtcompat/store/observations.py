@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from trtcompat.catalog.surface import Symbol
 from trtcompat.findings import Finding
 from trtcompat.protocol import Depth, Outcome, Step
+from trtcompat.releases import Flavor, Release
 from trtcompat.store.settings import Check, ModelSettings, Stored, Waiver
 
 Bounds = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
@@ -40,6 +41,11 @@ class EnvironmentInfo(Stored, frozen=True):
     shortfall: str = ""
     """Why it has less than the whole release."""
     remedy: str = ""
+
+    @property
+    def parsed_release(self) -> Release | None:
+        flavor, _, version = self.release.rpartition("-")
+        return Release(Flavor(flavor or "full"), version) if version else None
 
 
 class TestResult(Stored, frozen=True):
@@ -147,7 +153,6 @@ class Built(Stored, frozen=True):
     ports: tuple[Port, ...] = ()
     """As the parser left them."""
     precisions: tuple[str, ...] = ()
-    strongly_typed: bool = False
     plan: str = ""
     plan_bytes: int = 0
     seconds: float = 0

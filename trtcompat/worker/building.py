@@ -34,7 +34,7 @@ def build(job: Job) -> dict[str, Any]:
     began = time.perf_counter()
     try:
         parsed = _Parsed(line, job.request)
-        job.emit("parsed", ports=parsed.ports(), strongly_typed=line.is_strongly_typed, precisions=parsed.configure())
+        job.emit("parsed", ports=parsed.ports(), precisions=parsed.configure())
         if job.request.get("instrument"):
             parsed.instrument(job.request["instrument"])
         plan = parsed.plan()
@@ -110,7 +110,9 @@ class _Parsed(Build):
         if not self.parser.num_errors:
             return _Refused(Step.PARSE_ERROR, self.log.first_error())
         error = self.parser.get_error(0)
-        node = f"{error.node_name()} ({error.node_operator()})" if hasattr(error, "node_name") else f"#{error.node()}"
+        node = f"node #{error.node()}"
+        if hasattr(error, "node_name"):
+            node = f"{error.node_name() or node} ({error.node_operator()})"
         return _Refused(Step.PARSE_ERROR, " ".join(error.desc().split()), node if error.node() >= 0 else "")
 
     def ports(self) -> list[dict[str, Any]]:

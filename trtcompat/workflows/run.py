@@ -46,8 +46,8 @@ def run(names: Sequence[str], selection: Selection, options: Options, join: str 
 
 def in_release_order(cells: Sequence[Cell]) -> tuple[Cell, ...]:
     def order(cell: Cell) -> tuple[str, Version, str]:
-        flavor, _, version = cell.environment.release.rpartition("-")
-        return flavor, Version(version or "0"), cell.environment.name
+        name, release = cell.environment.name, cell.environment.parsed_release
+        return (release.flavor.prefix, release.number, name) if release else ("", Version("0"), name)
 
     return tuple(sorted(cells, key=order))
 

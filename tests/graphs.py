@@ -1,0 +1,119 @@
+"""Small ONNX models whose outcome under TensorRT-RTX is known."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+node = helper.make_node
+INT32, INT64, HALF, BOOL = TensorProto.INT32, TensorProto.INT64, TensorProto.FLOAT16, TensorProto.BOOL
+
+
+def tensor(name, shape, dtype=TensorProto.FLOAT):
+    return helper.make_tensor_value_info(name, dtype, shape)
+
+
+def model(nodes, inputs, outputs, constants=None, opset=17):
+    weights = [numpy_helper.from_array(np.asarray(array), name) for name, array in (constants or {}).items()]
+    graph = helper.make_graph(nodes, "case", inputs, outputs, weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
+def save(folder, name, built, **options):
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(built, folder / f"{name}.onnx", **options)
+    return folder / f"{name}.onnx"
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def unary(operator, shape=(2,), opset=17, x="x", y="y"):
+    return model([node(operator, [x], [y])], [tensor(x, shape)], [tensor(y, shape)], opset=opset)
+
+
+def matmul(rows=64, batch=1, dtype=np.float32):
+    """With float16, the weights and the product are half precision, and the input and the output are not."""
+    nodes = [node("MatMul", ["x", "w"], ["y"])]
+    if dtype == np.float16:
+        nodes = [
+            node("Cast", ["x"], ["a"], to=HALF),
+            node("MatMul", ["a", "w"], ["b"]),
+            node("Cast", ["b"], ["y"], to=1),
+        ]
+    weights = {"w": normal(rows, 64).astype(dtype)}
+    return model(nodes, [tensor("x", [batch, rows])], [tensor("y", [batch, 64])], weights)
+
+
+def argmax(dtype=INT64, with_scores=True):
+    nodes = [
+        node("Relu", ["x"], ["scores"]),
+        node("ArgMax", ["x"], ["i"], axis=1),
+        node("Cast", ["i"], ["best"], to=dtype),
+    ]
+    outputs = [tensor("best", [4, 1], dtype), *([tensor("scores", [4, 8])] if with_scores else [])]
+    return model(nodes, [tensor("x", [4, 8])], outputs)
+
+
+def expand():
+    """`size` is a shape tensor."""
+    inputs = [tensor("x", [1, 1]), tensor("size", [2], INT64)]
+    return model([node("Expand", ["x", "size"], ["y"])], inputs, [tensor("y", ["rows", "columns"])])
+
+
+def embedding():
+    nodes = [
+        node("Gather", ["table", "input_ids"], ["vectors"]),
+        node("Cast", ["attention_mask"], ["keep"], to=1),
+        node("Unsqueeze", ["keep", "last"], ["column"]),
+        node("Mul", ["vectors", "column"], ["y"]),
+    ]
+    inputs = [tensor(name, ["batch", "length"], INT64) for name in ("input_ids", "attention_mask")]
+    constants = {"table": normal(100, 8), "last": np.array([2])}
+    return model(nodes, inputs, [tensor("y", ["batch", "length", 8])], constants)
+
+
+def scatter(after=()):
+    """Builds under RTX 1.4 and not from 1.5. `after` names operators that follow the scatter."""
+    cache, names = [1, 1, 4, 4], [*(f"t{index}" for index in range(len(after))), "y"]
+    nodes = [node("TensorScatter", ["cache", "update", "pos"], [names[0]], name="write")]
+    nodes += [node(operator, [names[index]], [names[index + 1]]) for index, operator in enumerate(after)]
+    update = {"update": np.arange(4, dtype=np.float32).reshape(1, 1, 1, 4)}
+    return model(nodes, [tensor("cache", cache), tensor("pos", [1], INT64)], [tensor("y", cache)], update, opset=24)
+
+
+def gridsample(extra=()):
+    """Wrong from `warp` on, before RTX 1.6. `extra` names operators between `warp` and `head`."""
+    rng, image = np.random.default_rng(0), [1, 4, 8, 8]
+    names = ["warped", *(f"t{index}" for index in range(len(extra)))]
+    nodes = [
+        node("Conv", ["x", "w1"], ["features"], pads=[1] * 4, name="stem"),
+        node("Relu", ["features"], ["active"], name="relu"),
+        node("GridSample", ["active", "grid"], ["warped"], mode="linear", name="warp"),
+        *(node(operator, [names[index]], [names[index + 1]]) for index, operator in enumerate(extra)),
+        node("Conv", [names[-1], "w2"], ["y"], pads=[1] * 4, name="head"),
+    ]
+    constants = {name: rng.normal(size=(4, 4, 3, 3)).astype(np.float32) for name in ("w1", "w2")}
+    constants["grid"] = rng.uniform(-1, 1, (1, 8, 8, 2)).astype(np.float32)
+    return model(nodes, [tensor("x", image)], [tensor("y", image)], constants, opset=20)
+
+
+def with_external_weights(folder, name, rows=4096):
+    return save(folder, name, matmul(rows), save_as_external_data=True, location=f"{name}.bin")
+
+
+def known_cases(folder):
+    pool = node("MaxPool", ["x"], ["y"], kernel_shape=[1, 1], strides=[2, 2], ceil_mode=1)
+    cases = {
+        "control": unary("Relu"),
+        "scatter_regression": scatter(),
+        "swish_gain": unary("Swish", opset=24),
+        "maxpool_wrong_shape": model([pool], [tensor("x", [1, 1, 2, 2])], [tensor("y", [1, 1, 1, 1])], opset=22),
+        "nonzero": model([node("NonZero", ["x"], ["y"])], [tensor("x", [4])], [tensor("y", [1, "n"], INT64)]),
+        "gridsample_divergence": gridsample(),
+    }
+    for name, built in cases.items():
+        save(folder, name, built)
+    weights = with_external_weights(folder, "cut_weights", 65536).with_suffix(".bin")
+    weights.write_bytes(weights.read_bytes()[:100])
+    return folder
