@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 import nox
+from nox.command import CommandFailed
 
 from trtcompat.cli import main
 from trtcompat.errors import ExitCode, InputError
@@ -36,7 +37,7 @@ def _register(spec: EnvironmentSpec, matrix: Path | None, *, default: bool) -> N
             if ended.code == ExitCode.INTERRUPTED:
                 raise KeyboardInterrupt from None
             if ended.code:
-                session.error(f"trtcompat run gave exit code {ended.code}")
+                raise CommandFailed(f"trtcompat run gave exit code {ended.code}") from None
 
     session.__doc__ = f"The suites under TensorRT {spec.tensorrt or 'in ' + spec.python}."
     nox.session(name=spec.name, venv_backend="none", default=default, tags=["trtcompat"])(session)

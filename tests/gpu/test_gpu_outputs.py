@@ -29,7 +29,7 @@ def test_known_models(gpu_user):
     trace = ended.model("gridsample_divergence")["trace"]
     assert (trace["suspects"], trace["method"]) == (["warp (GridSample)"], "the debug listener")
     assert "does not load" in ended.model("control")["answers"]["engine"]
-    assert "agrees with onnxruntime" in ended.model("swish_gain")["answers"]["outputs"]
+    assert "onnxruntime agrees" in ended.model("swish_gain")["answers"]["outputs"]
 
 
 def test_marked_outputs_find_a_node_that_is_fused(gpu_user):

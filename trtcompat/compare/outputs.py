@@ -14,6 +14,8 @@ class OutputDiff:
     output: str
     case: str
     diff: TensorDiff
+    corner: tuple[int, ...] | None = None
+    """Set if only this much of the output was compared."""
 
 
 def precisions_of(*sides: Side) -> set[str]:
@@ -21,16 +23,31 @@ def precisions_of(*sides: Side) -> set[str]:
 
 
 def compare_outputs(
-    blobs: Blobs, expected: Ran, actual: Ran, settings: ModelSettings, precisions: Iterable[str]
+    blobs: Blobs,
+    expected: Ran,
+    actual: Ran,
+    settings: ModelSettings,
+    precisions: Iterable[str],
+    reference: Ran | None = None,
 ) -> list[OutputDiff]:
-    """For the outputs that both have, in each case that both ran."""
-    return [
-        OutputDiff(name, case, compare_tensors(blobs, tensor, others[name], precisions, tolerance_for(settings, name)))
-        for case, tensors in expected.outputs.items()
-        for others in [actual.outputs.get(case, {})]
-        for name, tensor in tensors.items()
-        if name in others
-    ]
+    """For the outputs that both have, in each case that both ran.
+
+    Where both give a larger tensor than the `reference`, ONNX defines no value for the surplus, so it is left out.
+    """
+    diffs = []
+    for case, tensors in expected.outputs.items():
+        others, truth = actual.outputs.get(case, {}), reference.outputs.get(case, {}) if reference else {}
+        for name in (name for name in tensors if name in others):
+            corner = truth[name].shape if name in truth and _is_within(truth[name].shape, tensors[name].shape) else None
+            tolerance = tolerance_for(settings, name)
+            diff = compare_tensors(blobs, tensors[name], others[name], precisions, tolerance, corner)
+            diffs.append(OutputDiff(name, case, diff, corner))
+    return diffs
+
+
+def _is_within(smaller: tuple[int, ...], larger: tuple[int, ...]) -> bool:
+    same_rank = len(smaller) == len(larger) and smaller != larger
+    return same_rank and all(0 < low <= high for low, high in zip(smaller, larger, strict=True))
 
 
 def worst_mismatches(diffs: Iterable[OutputDiff]) -> dict[str, OutputDiff]:

@@ -91,10 +91,11 @@ def gaps(label: str, cell: Cell, required: Depth) -> Iterator[Gap]:
 
 
 def api_differences(cells: Labelled) -> Iterator[ApiDifference]:
-    """Between each release and the next, as read from their real bindings."""
-    surfaces = {cell.environment.release: cell.surface for cell in cells.values() if cell.surface}
+    """Between each release and the next, as read from their real bindings. Among many, flavors are kept apart."""
+    surfaces = {cell.environment.parsed_release: cell.surface for cell in cells.values() if cell.surface}
     for (source, old), (target, new) in itertools.pairwise(surfaces.items()):
-        yield ApiDifference(source=source, target=target, changes=tuple(diff_surfaces(old, new)))
+        if source and target and (source.flavor is target.flavor or len(surfaces) == 2):
+            yield ApiDifference(source=str(source), target=str(target), changes=tuple(diff_surfaces(old, new)))
 
 
 def behaviours(cells: Labelled) -> Iterator[Behaviour]:

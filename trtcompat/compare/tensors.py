@@ -67,9 +67,17 @@ def tolerance_for(settings: ModelSettings, output: str) -> Tolerance:
 
 
 def compare_tensors(
-    blobs: Blobs, expected: Tensor, actual: Tensor, precisions: Iterable[str], chosen: Tolerance | None = None
+    blobs: Blobs,
+    expected: Tensor,
+    actual: Tensor,
+    precisions: Iterable[str],
+    chosen: Tolerance | None = None,
+    corner: tuple[int, ...] | None = None,
 ) -> TensorDiff:
-    """NaN equals NaN, and an infinity itself. Integers and booleans must be equal unless a tolerance is chosen."""
+    """NaN equals NaN, and an infinity itself. Integers and booleans must be equal unless a tolerance is chosen.
+
+    With a `corner`, only the values within that smaller shape count.
+    """
     total = math.prod(expected.shape)
     if expected.shape != actual.shape:
         return TensorDiff(total, outside=total, error=math.inf, shapes=(expected.shape, actual.shape))
@@ -77,6 +85,10 @@ def compare_tensors(
     outside = finite = clashes = worst_at = start = 0
     worst, excess, squares, scale = 0.0, -math.inf, 0.0, 0.0
     for old, new in zip(_pieces(blobs, expected), _pieces(blobs, actual), strict=True):
+        if corner is not None:
+            indexes = np.unravel_index(np.arange(start, start + old.size), expected.shape)
+            beyond = np.any([index >= size for index, size in zip(indexes, corner, strict=True)], axis=0)
+            old[beyond] = new[beyond] = 0
         with np.errstate(all="ignore"):
             a, b = old.astype(np.float64), new.astype(np.float64)
             comparable = np.isfinite(a) & np.isfinite(b)

@@ -9,6 +9,7 @@ import msgspec
 
 from trtcompat.compare import suites
 from trtcompat.compare.results import SCHEMA_VERSION, ApiDifference, CellResult, Gap, ModelResult, Report, Todo, plural
+from trtcompat.compare.sheet import model_finding
 from trtcompat.findings import Finding, Severity, Verdict, decide
 from trtcompat.protocol import Depth, Outcome
 from trtcompat.store.files import Blobs
@@ -86,12 +87,12 @@ def _decide(findings: Iterable[Finding], gaps: Iterable[Gap]) -> Verdict:
 def _judge_models(run: Run, blobs: Blobs) -> tuple[list[ModelResult], list[Finding | Gap]]:
     if not (run.comparisons or run.bad_inputs):
         return [], []
-    from trtcompat.compare.models import ModelJudge, finding  # It brings numpy, which a suite run can do without.
+    from trtcompat.compare.models import ModelJudge  # It brings numpy, which a suite run can do without.
 
     results: list[ModelResult] = []
     items: list[Finding | Gap] = []
     for name, problem in run.bad_inputs.items():
-        items.append(finding("bad-input", Severity.WARNING, name, problem))
+        items.append(model_finding("bad-input", Severity.WARNING, name, problem))
         items.append(Gap(subject=name, reason=f"bad input: {problem}", rule="bad-input"))
     several = len({comparison.place.gpu_name for comparison in run.comparisons}) > 1
     for comparison in run.comparisons:
@@ -144,8 +145,8 @@ def _bisection_items(bisection: Bisection) -> Iterator[Finding | Gap]:
         yield Finding("first-change", Severity.NOTE, bisection.model, message, release=bisection.first_changed)
 
 
-def _removed(difference: ApiDifference) -> int:
-    return sum(change.kind == "removed" for change in difference.changes)
+def _removed(differences: Iterable[ApiDifference]) -> set[str]:
+    return {change.symbol for difference in differences for change in difference.changes if change.kind == "removed"}
 
 
 def _api_note(difference: ApiDifference) -> Iterator[Finding]:
@@ -230,7 +231,7 @@ def _scope(run: Run, report: Report) -> Iterator[str]:
         yield "no models were checked"
     if report.cells:
         yield from _suite_scope(report)
-    if run.scan is None and (removed := sum(map(_removed, report.api_differences))):
+    if run.scan is None and (removed := len(_removed(report.api_differences))):
         yield f"{plural(removed, 'name')} removed: run `trtcompat scan` on your code"
     if waived := sum(bool(finding.waiver) for finding in report.findings):
         yield f"{plural(waived, 'finding')} waived"

@@ -62,7 +62,7 @@ def select_gpus(gpus: tuple[Gpu, ...], choice: str) -> list[Gpu | None]:
         return list(_one_of_each(gpus))
     chosen: list[Gpu] = []
     for word in (word.strip() for word in choice.split(",")):
-        exact = [gpu for gpu in gpus if word in (str(gpu.index), gpu.uuid, gpu.name)]
+        exact = [gpu for gpu in gpus if word and word in (str(gpu.index), gpu.uuid, gpu.name)]
         is_name = bool(word) and not (word.isdigit() and len(word) < 3)
         found = exact or [gpu for gpu in gpus if is_name and word.lower() in gpu.name.lower()]
         if not found:

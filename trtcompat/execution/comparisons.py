@@ -68,7 +68,9 @@ class _Pair:
             target=target,
             reference=answer,
             timings=self._timings(together) if together and Check.LATENCY in task.checks else None,
-            trace=self._trace(together, source, target) if together and Check.DIVERGENCE in task.checks else None,
+            trace=self._trace(together, source, target, answer)
+            if together and Check.DIVERGENCE in task.checks
+            else None,
             engine_load=self._engine_load(together) if together and Check.ENGINE in task.checks else None,
         )
 
@@ -100,12 +102,12 @@ class _Pair:
         what = ("timings", settings.builds, settings.max_slowdown)
         return self._recall(what, Timings, lambda: time_pair(old, self.new, self.pool, is_settled), is_settled)
 
-    def _trace(self, old: Subject, source: Side, target: Side) -> Trace | None:
+    def _trace(self, old: Subject, source: Side, target: Side, truth: Ran | None) -> Trace | None:
         from trtcompat.execution.tracing import Tracer
 
         settings, precisions = self.model.settings, precisions_of(source, target)
         differing = worst_mismatches(
-            compare_outputs(self.host.cache.blobs, source.ran, target.ran, settings, precisions)
+            compare_outputs(self.host.cache.blobs, source.ran, target.ran, settings, precisions, truth)
         )
         if not differing:
             return None

@@ -171,7 +171,7 @@ def _default_bounds(port: Port, named: dict[str, Shape], notes: list[str]) -> Bo
         columns.append((size,) * 3 if size >= 0 else named.setdefault(name, default) if name else default)
     low, best, high = (tuple(column[index] for column in columns) for index in range(3))
     if -1 in (port.shape or ()):
-        notes.append(f"{port.name} was given no shapes, so it ran at {_spell(low)}, {_spell(best)} and {_spell(high)}")
+        notes.append(f"{port.name} ran at the default shapes {_spell(low)}, {_spell(best)} and {_spell(high)}")
     return low, best, high
 
 

@@ -3,12 +3,13 @@
 import ctypes
 import functools
 import json
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from trtcompat.errors import TensorRTError, TrtCompatError
-from trtcompat.protocol import Job, Step
+from trtcompat.protocol import Depth, Job, Step
 from trtcompat.runtime.arrays import dtype_name
 from trtcompat.runtime.depth import reach, why_no_builds
 from trtcompat.runtime.engines import Build, log_of
@@ -42,9 +43,9 @@ def build(job: Job) -> dict[str, Any]:
         return refusal.result
     except TrtCompatError as error:
         # The model is to blame only if the release can build anything at all here.
-        reached = reach(line)
-        if reached.depth.rank == 0:
-            return {"step": Step.NOT_RUN, "message": reached.reason}
+        reached = reach(line, Depth.BUILD)
+        if reached.depth is Depth.API or is_out_of_memory(error):
+            return {"step": Step.NOT_RUN, "message": reached.reason if reached.depth is Depth.API else str(error)}
         return {"step": Step.BUILD_ERROR, "message": str(error)}
     return {
         "step": Step.OK,
@@ -71,6 +72,11 @@ def locate(job: Job) -> dict[str, str]:
             bad = middle
     first, last = nodes[good]["label"], nodes[bad - 1]["label"]
     return {"node": last if first == last else f"one of {first} to {last}"}
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Both releases share the machine, so this is no evidence against either."""
+    return bool(re.search(r"out ?of ?memory|cudaErrorMemoryAllocation", str(error), re.IGNORECASE))
 
 
 @functools.cache

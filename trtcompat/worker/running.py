@@ -17,7 +17,7 @@ from trtcompat.runtime.listeners import capture_tensors
 from trtcompat.runtime.profiles import io_names, is_input, snapshot_profile_values
 from trtcompat.runtime.runner import Runner
 from trtcompat.worker import footprint
-from trtcompat.worker.building import load_plugins
+from trtcompat.worker.building import is_out_of_memory, load_plugins
 from trtcompat.worker.tensors import read_tensors, write_tensors
 
 Result = dict[str, Any]
@@ -48,8 +48,8 @@ def _engine(job: Job, allocator: Any = None) -> Any:
 
 def _failure(step: Step, error: Exception) -> Result:
     """The engine is to blame only if the release can run anything at all here."""
-    if isinstance(error, cuda.OutOfMemoryError):
-        return {"step": Step.NOT_RUN, "message": f"the GPU has no room for the inputs and outputs: {error}"}
+    if is_out_of_memory(error):
+        return {"step": Step.NOT_RUN, "message": f"the GPU has no room for it: {error}"}
     if step is Step.LOAD_ERROR and (reached := reach(detect())).depth is not Depth.EXECUTE:
         return {"step": Step.NOT_RUN, "message": reached.reason}
     return {"step": step, "message": str(error)}

@@ -1,0 +1,145 @@
+import base64
+import io
+import json
+import pickle
+
+import graphs
+import numpy as np
+import onnx
+import pytest
+from graphs import node, tensor
+
+from trtcompat.errors import InputError
+from trtcompat.models.feeds import Choices, make_feeds
+from trtcompat.models.graph import Graph
+from trtcompat.models.reference import Reference
+from trtcompat.store.settings import ModelSettings
+
+
+def feeds(built, inputs=(), **settings):
+    choices = Choices(**ModelSettings(**settings).input_choices, inputs=list(map(str, inputs)))
+    return make_feeds(Graph(onnx.ModelProto.FromString(built.SerializeToString())), choices)
+
+
+def shapes(made, name):
+    return [case[name].shape for case in made.cases.values()]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_even_two_values_include_a_negative_one(seed):
+    assert feeds(graphs.unary("Relu"), seed=seed).cases["opt"]["x"].min() < 0
+
+
+def test_inputs_follow_the_seed():
+    first, again, other = (feeds(graphs.matmul(), seed=seed).cases["opt"]["x"] for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_token_ids_and_masks_are_valid_and_share_their_dimensions(tmp_path):
+    made = feeds(graphs.embedding(), max_shapes={"input_ids": (8, 50)}, min_shapes={"input_ids": (1, 1)})
+    assert shapes(made, "attention_mask") == shapes(made, "input_ids") == [(1, 1), (8, 50)]
+    case = made.cases["opt"]
+    assert (case["input_ids"].min(), case["input_ids"].max()) == (0, 99)
+    assert case["attention_mask"][:, 0].all()
+    assert set(case["attention_mask"].ravel()) == {0, 1}
+    path = graphs.save(tmp_path, "m", graphs.embedding())
+    assert Reference(path, expose=["vectors"]).run(case)["vectors"].shape == (8, 50, 8)
+
+
+def test_plain_integers_are_signed_but_divisors_are_never_zero():
+    ports = [tensor(name, [200], graphs.INT32) for name in "aby"]
+    case = feeds(graphs.model([node("Div", ["a", "b"], ["y"])], ports[:2], ports[2:])).cases["opt"]
+    assert case["a"].min() < 0 < case["b"].min()
+
+
+def test_defaults_for_dynamic_dimensions_are_stated():
+    made = feeds(graphs.unary("Relu", shape=("n", "c", "h", "w")))
+    assert shapes(made, "x") == [(1, 3, 64, 64), (2, 3, 128, 128), (4, 3, 256, 256)]
+    assert "2x3x128x128" in made.notes[0]
+
+
+def test_shape_tensors_take_values_not_shapes():
+    made = feeds(graphs.expand(), min_shapes={"size": (1, 2)}, max_shapes={"size": (3, 2**20)})
+    assert [case["size"].tolist() for case in made.cases.values()] == [[1, 2], [3, 2**20]]
+    ports = [tensor("x", [6]), tensor("to", [2], graphs.INT64)]
+    with pytest.raises(InputError, match="--shapes to:2x2"):
+        feeds(graphs.model([node("Reshape", ["x", "to"], ["y"])], ports, [tensor("y", None)]))
+
+
+def polygraphy_json(samples, kind="ndarray"):
+    def encode(array):
+        buffer = io.BytesIO()
+        np.save(buffer, array)
+        return {"array": base64.b64encode(buffer.getvalue()).decode(), "polygraphy_class": kind}
+
+    return json.dumps([{name: encode(array) for name, array in sample.items()} for sample in samples])
+
+
+def test_every_format_of_own_inputs_reads_alike(tmp_path):
+    sample = {"input_ids": np.arange(6).reshape(2, 3), "attention_mask": np.ones((2, 3), np.int64)}
+    np.savez(tmp_path / "all.npz", **{name: np.asfortranarray(array.astype(">i8")) for name, array in sample.items()})
+    (tmp_path / "saved.json").write_text(polygraphy_json([sample]), encoding="utf-8-sig")
+    for folder in ("arrays", "tests/test_data_set_0"):
+        (tmp_path / folder).mkdir(parents=True)
+    for index, (name, array) in enumerate(sample.items()):
+        np.save(tmp_path / "arrays" / name, array)
+        onnx.save_tensor(onnx.numpy_helper.from_array(array), tmp_path / f"tests/test_data_set_0/input_{index}.pb")
+    loose = sorted((tmp_path / "arrays").iterdir())
+    for paths in ([tmp_path / name] for name in ("all.npz", "saved.json", "arrays", "tests")), [loose]:
+        for given in paths:
+            (case,) = feeds(graphs.embedding(), given).cases.values()
+            assert {name: array.tobytes() for name, array in case.items()} == {
+                n: a.tobytes() for n, a in sample.items()
+            }
+
+
+def test_the_profile_spans_the_samples(tmp_path):
+    (tmp_path / "x.json").write_text(polygraphy_json([{"x": graphs.normal(rows, 64)} for rows in (5, 3, 1)]))
+    assert feeds(graphs.matmul(batch="n"), [tmp_path / "x.json"]).shapes["x"] == ((1, 64), (3, 64), (5, 64))
+    with pytest.raises(InputError, match="outside its shapes"):
+        feeds(graphs.matmul(batch="n"), [tmp_path / "x.json"], shapes={"x": (3, 64)})
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "words"),
+    [
+        ("x.npz", lambda path: np.savez(path, X=graphs.normal(1, 64)), "no input 'X'"),
+        ("x.npy", lambda path: np.save(path, np.zeros((1, 64))), "is float64, but the model takes float32"),
+        ("x.npy", lambda path: np.save(path, graphs.normal(64)), "is 64, but the model takes 1x64"),
+        ("x.npy", lambda path: np.save(path, np.array([Trap(path.with_name("ran"))])), "never loaded"),
+        ("x.npy", lambda path: path.write_bytes(pickle.dumps(Trap(path.with_name("ran")))), "never loaded"),
+        ("x.json", lambda path: path.write_text(polygraphy_json([{"x": np.ones(1)}], "Tensor")), "never loaded"),
+        ("x.json", lambda path: path.write_text('{"x": [1, 2]}'), "save-inputs"),
+        ("x.json", lambda path: path.write_text("[]"), "no samples"),
+        ("x.npz", lambda path: path.write_bytes(b"PK\3\4"), "cannot be read"),
+        ("x.csv", lambda path: path.write_text("1,2"), "inputs are read from"),
+    ],
+)
+def test_bad_inputs_are_named_and_nothing_is_unpickled(tmp_path, name, write, words):
+    write(tmp_path / name)
+    with pytest.raises(InputError, match=words):
+        feeds(graphs.matmul(), [tmp_path / name])
+    assert not (tmp_path / "ran").exists()
+
+
+def test_weights_outside_the_models_folder_are_refused(tmp_path):
+    built = onnx.load(graphs.with_external_weights(tmp_path, "m"), load_external_data=False)
+    built.graph.initializer[0].external_data[0].value = "../m.bin"
+    with pytest.raises(InputError, match="outside"):
+        Graph(built)
+
+
+def test_precision_is_that_of_the_arithmetic_not_of_the_stored_weights():
+    widened = [node("Cast", ["w"], ["wide"], to=1), node("MatMul", ["x", "wide"], ["y"])]
+    stored = graphs.model(widened, [tensor("x", [1, 64])], [tensor("y", [1, 64])], {"w": np.ones((64, 64), np.float16)})
+    found = [Graph(built).precisions() for built in (stored, graphs.matmul(dtype=np.float16), graphs.unary("Relu"))]
+    assert found == [["fp32", "tf32"], ["fp16"], ["fp32"]]
