@@ -106,7 +106,7 @@ class _Header:
         elif node.type in ("class_specifier", "struct_specifier") and body and "<" not in name:
             clauses = [child for child in node.children if child.type == "base_class_clause"]
             bases = [_QUALIFIERS.sub("", _text(base)) for clause in clauses for base in clause.named_children]
-            bases = [base for base in bases if base not in ("public", "protected", "private")]
+            bases = [base for base in bases if base not in ("public", "protected", "private", name)]
             self._add(owner + name, Symbol("class", bases=tuple(bases)), lead, body.start_byte)
             self._scope(body, f"{owner}{name}.", public=node.type == "struct_specifier")
         elif node.type == "enum_specifier" and body:

@@ -10,6 +10,7 @@ _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _OTHER_PROGRAMS = re.compile(r"^void (?:SafeBuilder|TaskInference)Options::parse\(.*?^\}", re.DOTALL | re.MULTILINE)
 _OPTION = re.compile(r'\bget\w+\(\s*(?:\w+,\s*)+"(--?\w+)"')
 _DEPRECATED = re.compile(r'"(--\w+) (?:flag has been|is) deprecated|"  (--\w+)\S* +\[Deprecated\]')
+_DEPRECATED_TOGETHER = re.compile(r"(--\w+(?:, --\w+)+) are deprecated")
 # For each option that takes named values: the variable that its parser compares them with.
 _COMPARED = {
     "--tacticSources": "t",
@@ -29,6 +30,7 @@ def read_trtexec(options_source: str) -> Surface:
     """Options by name; their named values as `--option=value`."""
     text = _OTHER_PROGRAMS.sub("", _without_comments(options_source))
     deprecated = {first or second for first, second in _DEPRECATED.findall(text)}
+    deprecated.update(name for listed in _DEPRECATED_TOGETHER.findall(text) for name in listed.split(", "))
     surface = {name: Symbol("option", deprecated=name in deprecated) for name in _OPTION.findall(text)}
     for option, variable in _COMPARED.items():
         values = re.findall(rf'\b{variable} == "(\w+)"', text)

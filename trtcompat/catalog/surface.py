@@ -89,9 +89,10 @@ def parse_signature(text: str) -> Signature:
 
 def lineage(surface: Surface, owner: str) -> Iterator[str]:
     """A class, then its ancestors."""
-    yield owner
-    for base in surface[owner].bases if owner in surface else ():
-        yield from lineage(surface, base)
+    classes = [owner]
+    for name in classes:
+        yield name
+        classes += [base for base in (surface[name].bases if name in surface else ()) if base not in classes]
 
 
 def resolve(surface: Surface, name: str) -> str | None:

@@ -76,7 +76,9 @@ def _listing(kind: str, changes: list[dict[str, Any]]) -> Iterator[str]:
                 cause = change["cause"]
                 yield f"  {cause}"
             yield f"    {change['symbol']}" + "".join(f" -> {name}" for name in change["replacements"][-1:])
-        elif kind in ("changed", "renumbered"):
+        elif kind == "changed":
+            yield f"  {change['symbol']}\n    was {change['before']}\n    now {change['after']}"
+        elif kind == "renumbered":
             yield f"  {change['symbol']}: {change['before']} -> {change['after']}"
         else:
             yield f"  {change['symbol']}" + (

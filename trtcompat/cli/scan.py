@@ -1,5 +1,6 @@
 """`trtcompat scan`: check a project's files against the catalog."""
 
+import functools
 import os
 import re
 import sys
@@ -82,13 +83,14 @@ def command(
     current, reason = (
         explain_default_source(paths, wanted) if source is None else (release_argument(source, matrix), "")
     )
-    result = scan_paths(paths, current, wanted, exclude=exclude, defines=_defines(defines), baseline=baseline)
+    scan = functools.partial(scan_paths, paths, current, wanted, exclude=exclude, defines=_defines(defines))
+    result = scan(baseline=baseline)
     if reason and form == "text":
         click.echo(f"Taking --from {current.short}: {output.printable(reason)}.", err=True)
     if write_baseline:
         count = Baseline(write_baseline).write(result.findings)
         click.echo(f"Accepted {count} findings in {write_baseline}.", err=True)
-        result = scan_paths(paths, current, wanted, exclude=exclude, defines=_defines(defines), baseline=write_baseline)
+        result = scan(baseline=write_baseline)
     if form == "text":
         text = output.render_text(result, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
     elif form == "sarif":

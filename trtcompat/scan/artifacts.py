@@ -1,6 +1,7 @@
-"""Stored engines and ONNX models."""
+"""Stored engines, ONNX models and the plugins that models need."""
 
 import mmap
+import re
 import stat
 from collections import Counter
 from collections.abc import Iterator
@@ -12,10 +13,10 @@ from trtcompat.engine_header import HEAD_SIZE, EngineHeader, read_engine_header
 from trtcompat.findings import Finding, Location, Severity
 from trtcompat.releases import Flavor, Release
 from trtcompat.scan.rules import Rule
-from trtcompat.scan.sources import Unreadable
-from trtcompat.scan.upgrade import Upgrade
+from trtcompat.scan.sources import Source, Unreadable
+from trtcompat.scan.upgrade import Upgrade, doubted
 
-__all__ = ["check_engine", "check_model", "read_head"]
+__all__ = ["check_engine", "check_model", "check_plugin_names", "read_head"]
 
 _LFS_POINTER = b"version https://git-lfs"
 _OP_TYPE_TAG = b"\x22"
@@ -87,6 +88,17 @@ def check_model(path: Path, upgrade: Upgrade) -> Iterator[Finding]:
             finding = api.absent(name, Location(str(path)), Rule.PLUGIN_REMOVED)
             message = f"{count} node{'s need' if count > 1 else ' needs'} a plugin: {finding.message}"
             yield api.finding(Rule.PLUGIN_REMOVED, Severity.ERROR, name, message, Location(str(path)), finding.release)
+
+
+def check_plugin_names(source: Source, upgrade: Upgrade) -> Iterator[Finding]:
+    """Code that asks the registry for a lost plugin, or exports a node for one. The project may bring its own."""
+    if b"_TRT" not in source.data or b"getPluginName" in source.data:
+        return
+    api = upgrade.api(Domain.PLUGINS)
+    for quoted in re.finditer(rb"[\"'](?:\w+::)?(\w+_TRT)[\"']", source.data):
+        location = source.locate(quoted.start(1))
+        if (name := quoted[1].decode()) in api.missing and not location.source.lstrip().startswith(("#", "//", "*")):
+            yield doubted(api.absent(name, location, Rule.PLUGIN_REMOVED), "unless you register a plugin of that name")
 
 
 def _operator_counts(path: Path) -> Counter[str]:

@@ -15,6 +15,7 @@ _MAKE_ASSIGNMENT = re.compile(rb"[ \t]*(?:(?:export|override)[ \t]+)*(\w+)[ \t]*
 _MAKE_CONDITION = re.compile(rb"[ \t]*(?:(else)\b[ \t]*)?(?:(endif)|(if(?:n?eq|n?def)))?")
 _YAML_ENTRY = re.compile(rb"( *)((?:- +)*)(?:([\w.\"'-]+):(?: +|$))?")
 _YAML_COMMAND_LISTS = frozenset({b"command", b"args", b"entrypoint", b"cmd"})
+_YAML_PROSE = frozenset({b"name", b"displayName", b"description", b"help", b"title", b"message", b"label"})
 _SUBSTITUTION = re.compile(rb"\$\{\{[^\n]*?\}\}|\{\{[^\n]*?\}\}")
 
 
@@ -122,7 +123,7 @@ def _yaml_scalars(lines: list[bytes]) -> Iterator[bytes]:
             ):
                 end += 1
         text = b"".join(lines[index:end])
-        body = _yaml_value(text[entry.end() :], listed)
+        body = blank(text[entry.end() :]) if key in _YAML_PROSE else _yaml_value(text[entry.end() :], listed)
         yield _yaml_key(key, entry.end(), body) + body
         index = end
 
@@ -139,6 +140,8 @@ def _yaml_value(text: bytes, listed: bool) -> bytes:
     header = re.match(rb"[|>][-+\d]*", body)
     if header and body.startswith(b"|"):
         return blank(header[0]) + re.sub(rb"(?m)^( +)(EOF|END)$", rb"\2\1", text[header.end() :])
+    if not header:
+        body = re.sub(rb"(?m)(?<=\s)#[^\n\"']*$", lambda comment: blank(comment[0]), body)
     if listed:
         body = re.sub(rb"(?m)^ *(?:- +(?:[|>][-+]?)?|#[^\n]*)", lambda dash: blank(dash[0]), body)
         body = re.sub(rb"(?m)(?<=\s)(?:(?:/\w+)*/)?(?:ba)?sh\s+-\w*c(?=\s)", lambda shell: blank(shell[0]), body)
@@ -146,8 +149,8 @@ def _yaml_value(text: bytes, listed: bool) -> bytes:
         body = blank(header[0]) + body[header.end() :]
     elif body.startswith(b"["):
         body = _as_words(body)
-    elif len(body) > 1 and body[:1] in b"\"'" and body[-1:] == body[:1]:
-        body = b" " + body[1:-1].replace(b'\\"', b' "') + b" "
+    elif quoted := re.fullmatch(rb"(?s)([\"'])(.*)\1\s*", body):
+        body = _fit(b" " + quoted[2].replace(b'\\"', b' "'), body)
     elif body.count(b"'") % 2 or body.count(b'"') % 2 or body.count(b"(") != body.count(b")") or b"`" in body:
-        return blank(text) if b"trtexec" not in body or b" --" not in body else text
+        body = re.sub(rb"[\"'()`]", b" ", body)
     return body.replace(b"\\\n", b"  ").replace(b"\n", b" ") + ending

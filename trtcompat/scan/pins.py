@@ -131,9 +131,11 @@ def _setup_requirements(source: Source) -> set[int]:
         ):
             given += [(ast.unparse(node.func.value), argument) for argument in node.args]
     direct = [part for name, value in given if _LISTS_REQUIREMENTS.search(name.encode()) for part in ast.walk(value)]
-    variables = {part.id for part in direct if isinstance(part, ast.Name)}
+    stems = {part.value for part in direct if isinstance(part, ast.FormattedValue)}
+    variables = {part.id for part in direct if isinstance(part, ast.Name) and part not in stems}
     parts = direct + [part for name, value in given if name in variables for part in ast.walk(value)]
     keys = {key for node in nodes if isinstance(node, ast.Dict) for key in node.keys}
+    keys |= {node.slice for node in nodes if isinstance(node, ast.Subscript)}
     strings = [part for part in parts if isinstance(part, ast.Constant) and part not in keys]
     return {source.offset(string.lineno, string.col_offset) for string in strings}
 

@@ -16,7 +16,7 @@ _JARGON = re.compile(
     r"binding_|_binding|calibrator|_v\d$|_nd$|has_fast|has_tf32|implicit_batch|plugin_creator|weight_streaming"
     r"|quantization_flag|optimization_profile|io_tensors|serialized_network|cuda_engine|builder_config|engine_inspector"
     r"|execution_context|_is_set$|^add_(?:de)?convolution|^add_fully_connected|timing_iterations|memory_pool_limit"
-    r"|tactic_sources|engine_information|profile_(?:shape|dimensions|tensor)"
+    r"|execute_async|tactic_sources|engine_information|profile_(?:shape|dimensions|tensor)"
 )
 # Names of several words that are common outside TensorRT too; every name of one word is.
 _EVERYDAY = re.compile(

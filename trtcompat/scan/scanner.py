@@ -10,7 +10,7 @@ from trtcompat.catalog.tables import Domain, load_table
 from trtcompat.engine_header import read_engine_header
 from trtcompat.findings import Finding, Location, Severity
 from trtcompat.releases import Release
-from trtcompat.scan.artifacts import check_engine, check_model, read_head
+from trtcompat.scan.artifacts import check_engine, check_model, check_plugin_names, read_head
 from trtcompat.scan.build_scripts import check_build_script
 from trtcompat.scan.files import Kind, discover, kind_of
 from trtcompat.scan.pins import check_pins
@@ -40,8 +40,9 @@ def scan_paths(
         load_table(Domain.PYTHON).nearest(release)
     scanner = _Scanner(Upgrade(source, target), defines or {})
     with _collector_paused():
-        for file in discover(paths, exclude, scanner.folder_failed):
-            scanner.add(file, named=file in paths)
+        named = set(map(str, paths))
+        for file in discover(paths, exclude, scanner.folder_failed, known_kinds=True):
+            scanner.add(file, named=str(file) in named)
         findings = scanner.finish()
     gaps = list(dict.fromkeys(scanner.upgrade.gaps))
     if not scanner.file_count:
@@ -66,6 +67,9 @@ def _collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            # Freezing and thawing files them with the old objects, so that they are not all visited at once.
+            gc.freeze()
+            gc.unfreeze()
             gc.enable()
 
 
@@ -111,6 +115,8 @@ class _Scanner:
             self._text(source, kind)
 
     def _text(self, source: Source, kind: Kind) -> None:
+        if kind in (Kind.PYTHON, Kind.CPP):
+            self._findings += check_plugin_names(source, self.upgrade)
         if kind is Kind.CPP:
             self._cpp.append(source)
             return
@@ -135,10 +141,10 @@ class _Scanner:
         from trtcompat.scan.python.notebooks import read_notebook
 
         notebook = read_notebook(read_source(path, MAX_NOTEBOOK_BYTES))
-        self.upgrade.gaps += notebook.gaps
         self._comments.read(notebook)
         self._python.append(notebook)
-        self._shell(notebook, notebook.shell, Kind.SHELL)
+        if b"trtexec" in notebook.data:
+            self._shell(notebook, notebook.shell, Kind.SHELL)
         self._findings += check_pins(notebook, self.upgrade.target)
 
     def finish(self) -> list[Finding]:

@@ -170,7 +170,7 @@ class _Reader:
             self._assign(assignment, words if whole or not assignment.child_by_field_name("value") else [], doubt)
         if words and words[0].text == "@args":
             words = self._previous + words[1:]
-        self._previous = words
+        self._previous = words or self._previous
         if not words or _NOT_LAUNCHERS.fullmatch(words[0].text):
             return
         if function := self._functions.pop(words[0].text, None):

@@ -22,7 +22,13 @@ def default_source(paths: Sequence[Path], target: Release) -> Release:
 def explain_default_source(paths: Sequence[Path], target: Release) -> tuple[Release, str]:
     """A release that is the target already is passed over: the upgrade has begun, and it is not where it began."""
     for candidates in (_installed(target), _pinned(paths)):
-        for release, reason in candidates:
+        for found, reason in candidates:
+            # Full TensorRT, lean and dispatch share their versions.
+            release = (
+                found
+                if Flavor.RTX in (found.flavor, target.flavor) or found.line < 10
+                else Release(target.flavor, found.version)
+            )
             if release.short != target.short and release.series >= known_releases(release.flavor)[0].series:
                 return release, reason
     earlier = [release for release in known_releases(target.flavor) if release.line < target.line]
@@ -44,7 +50,7 @@ def _installed(target: Release) -> Iterator[tuple[Release, str]]:
 
 def _pinned(paths: Sequence[Path]) -> Iterator[tuple[Release, str]]:
     """Pins under the paths, nearest the top first, then those beside the paths and in the working folder."""
-    below = sorted(discover(paths, on_error=lambda error: None), key=lambda file: len(file.parts))
+    below = sorted(discover(paths, on_error=lambda error: None, known_kinds=True), key=lambda file: len(file.parts))
     folders = dict.fromkeys([*(path.parent for path in paths if not path.is_dir()), Path()])
     beside = [file for folder in folders for file in sorted(folder.glob("*"))]
     for file in below + beside:

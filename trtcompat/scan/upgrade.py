@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from trtcompat.catalog.history import absence, advice
-from trtcompat.catalog.surface import Surface, Symbol, lineage, resolve
+from trtcompat.catalog.surface import Surface, Symbol, lineage, parse_signature, resolve
 from trtcompat.catalog.tables import Domain, load_table
 from trtcompat.findings import Finding, Location, Severity
 from trtcompat.releases import Flavor, Release
@@ -33,8 +33,25 @@ def doubted(finding: Finding, reason: str) -> Finding:
     return replace(finding, severity=Severity.WARNING, message=f"{finding.message} ({reason})")
 
 
-def _parameters(symbol: Symbol) -> set[str]:
-    return {signature.rpartition(" -> ")[0].replace("&", "") for signature in symbol.signatures}
+def _parameters(symbol: Symbol) -> set[tuple[tuple[str, bool], ...]]:
+    """Each overload's parameters: their names, and whether they are optional."""
+    overloads = (parse_signature(text).parameters for text in symbol.signatures)
+    return {tuple((one.name, one.default is not None) for one in overload) for overload in overloads}
+
+
+def _covers(new: Symbol, old: Symbol) -> bool:
+    """Whether `new` takes every call that `old` does, going by the parameters' names."""
+    return all(
+        any(
+            len(now) >= len(was)
+            and all(
+                name == other and optional <= still for (name, optional), (other, still) in zip(was, now, strict=False)
+            )
+            and all(optional for _, optional in now[len(was) :])
+            for now in _parameters(new)
+        )
+        for was in _parameters(old)
+    )
 
 
 class Api:
@@ -54,12 +71,16 @@ class Api:
         return frozenset(name for name in absent if name.rpartition(".")[0] not in absent)
 
     @functools.cached_property
+    def missing_members(self) -> frozenset[str]:
+        return frozenset(name.rpartition(".")[2] for name in self.missing)
+
+    @functools.cached_property
     def reshaped(self) -> frozenset[str]:
         """The target's names for which another release has an overload, or a setter, that the target lacks."""
         found = set()
         for name, form in self.table.variants(self.source.flavor):
             symbol = self.new.get(name)
-            if symbol and (form.writable > symbol.writable or not _parameters(form) <= _parameters(symbol)):
+            if symbol and (form.writable > symbol.writable or not _covers(symbol, form)):
                 found.add(name)
         return frozenset(found)
 

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from trtcompat.catalog.tables import Domain
 from trtcompat.findings import Finding, Severity
-from trtcompat.scan.cpp.dims import EXTENTS, check_dims
+from trtcompat.scan.cpp.dims import check_dims, has_narrow_extents
 from trtcompat.scan.cpp.types import Types
 from trtcompat.scan.cpp.units import Tree, Unit, is_tensorrt_header
-from trtcompat.scan.cpp.uses import Uses, watched_names
+from trtcompat.scan.cpp.uses import PLUGIN_METHODS, Uses, watched_names
 from trtcompat.scan.rules import Rule
 from trtcompat.scan.sources import Source, Unreadable, words_of
 from trtcompat.scan.upgrade import Api, Gap, Upgrade, doubted
 
 __all__ = ["check_cpp"]
 
+_TABLE_OF_NUMBERS = re.compile(rb"\{[\s\da-fA-FxXuU,]{200}")
 _VERSION_TEST = re.compile(
     rb"\bNV_TENSORRT_VERSION\s*\)?\s*[<>=!]=?\s*(\d{1,9})\b|\b(\d{1,9})L?\s*[<>=!]=?\s*NV_TENSORRT_VERSION\b"
 )
@@ -25,14 +26,16 @@ def check_cpp(sources: Sequence[Source], upgrade: Upgrade, defines: Mapping[str,
     tree, types, watched = Tree(sources, api, defines), Types(api), watched_names(api)
     others = {b"NV_TENSORRT_VERSION", *(name[:-2].encode() for name in api.missing if name.endswith(".h"))}
     widens = upgrade.source.line < 10 <= upgrade.target.line
+    interesting = {b"nvinfer1", b"NvInfer", *others, *watched}
     findings: list[Finding] = []
     for source in sources:
         if is_tensorrt_header(source.path):
             continue
-        words = set(words_of(source.data))
-        present = sorted(words & watched.keys())
-        dims = widens and EXTENTS.search(source.data) is not None
-        if source.mentions_tensorrt:
+        data = _without_tables(source.data) if len(source.data) > 100_000 else source.data
+        words = interesting.intersection(words_of(data))
+        present = sorted(word for word in words & watched.keys() if _may_be_used(word, data))
+        dims = widens and has_narrow_extents(data)
+        if b"nvinfer1" in words or b"NvInfer" in words:
             upgrade.relies_on(Domain.CPP)
         if not (present or dims or words & others):
             continue
@@ -49,6 +52,21 @@ def check_cpp(sources: Sequence[Source], upgrade: Upgrade, defines: Mapping[str,
             reason = str(error) if isinstance(error, Unreadable) else "it is nested too deeply"
             upgrade.gaps.append(Gap(reason, source.mentions_tensorrt or bool(present), str(source.path)))
     return findings
+
+
+def _without_tables(data: bytes) -> bytes:
+    """Compiled kernels and weights are often checked in as megabytes of numbers in braces."""
+    kept, position = [], 0
+    while table := _TABLE_OF_NUMBERS.search(data, position):
+        end = max(data.find(b"}", table.end()), table.end())
+        only_numbers = data.find(b"(", table.end(), end) < 0 and data.find(b":", table.end(), end) < 0
+        kept.append(data[position : table.start() if only_numbers else end])
+        position = end
+    return b"".join([*kept, data[position:]])
+
+
+def _may_be_used(word: bytes, data: bytes) -> bool:
+    return word.decode() not in PLUGIN_METHODS or re.search(rb"%s(?<=[.>]%s)\b" % (word, word), data) is not None
 
 
 def _doubt(unit: Unit, offset: int) -> str:

@@ -9,11 +9,12 @@ from trtcompat.scan.cpp.units import Unit
 from trtcompat.scan.rules import Rule
 from trtcompat.scan.upgrade import Api
 
-__all__ = ["EXTENTS", "check_dims"]
+__all__ = ["check_dims", "has_narrow_extents"]
 
-EXTENTS = re.compile(rb"d(?<=[.>]d)\b")
+_TELLING = re.compile(rb"int(?:32_t)?(?: const)?\s*[*&>,]|\{|std::m|[mM]em|printf")
+_EXTENTS = re.compile(rb"d(?<=[.>]d)\b")
 _INT = rb"(?:const\s+)?(?:std::)?(?:int|int32_t)(?:\s+const)?"
-_OPERAND = rb"[\w.:>()\[\]-]*"
+_OPERAND = rb'(?:[\w.:>()\[\]-]|" *")*'
 _VARIABLE = rb"\s*[\w.:>\[\]-]*"
 _INDEX = rb"\[[^\]]*\]\s*"
 _NUMBER = rb"\s*-?\d+\s*"
@@ -44,41 +45,45 @@ _PRINTF = re.compile(rb"printf\s*\(")
 _REMEDY = "Keep extents in int64_t, or convert each with static_cast."
 
 
+def has_narrow_extents(text: bytes) -> bool:
+    """By the text alone, whatever the types."""
+    return next(_suspects(text, text), None) is not None
+
+
 def check_dims(unit: Unit, api: Api, types: Types) -> Iterator[tuple[int, Finding]]:
-    text, reported = unit.code, -1
-    for place in EXTENTS.finditer(text):
-        window = max(0, place.start() - 300)
-        start = max(text.rfind(b";", window, place.start()), window - 1) + 1
-        before, after = text[start : place.start()], text[place.end() : place.end() + 300].partition(b";")[0]
-        if start == reported or not re.search(rb"int|std::m|(?i:mem)", before):
-            continue
-        matched = (
-            problem
-            for problem, shapes in _SHAPES.items()
-            for first, last in shapes
-            if re.match(last, after) and re.search(first + rb"$", before)
-        )
-        problem = next(matched, None) or _printed(unit, start, place.start(), after)
-        if problem and _is_dims(unit, api, types, place):
-            reported, message = start, f"the extents of Dims are int64_t from 10.0, so {problem[1]}"
-            location = unit.source.locate(place.start())
+    reported = -1
+    for place, statement, (severity, outcome) in _suspects(unit.code, unit.source.data):
+        if statement != reported and _is_dims(unit, api, types, place):
+            reported, location = statement, unit.source.locate(place.start())
+            message = f"the extents of Dims are int64_t from 10.0, so {outcome}"
+            cause = "64-bit dimensions"
             yield (
                 place.start(),
-                Finding(
-                    Rule.DIMS_WIDTH.id, problem[0], "Dims::d", message, _REMEDY, "64-bit dimensions", "10.0", location
-                ),
+                Finding(Rule.DIMS_WIDTH.id, severity, "Dims::d", message, _REMEDY, cause, "10.0", location),
             )
 
 
-def _printed(unit: Unit, start: int, offset: int, after: bytes) -> tuple[Severity, str] | None:
-    call = _PRINTF.search(unit.code, start, offset)
-    if (
-        call is None
-        or not after.startswith(b"[")
-        or re.search(rb"(?:int\w*\)|cast<\w+>\()[\s\w.:>\[\]-]*$", unit.code[start:offset])
-    ):
+def _suspects(code: bytes, written: bytes) -> Iterator[tuple[re.Match[bytes], int, tuple[Severity, str]]]:
+    """Each `.d` that stands in a doubtful shape, with the start of its statement and what comes of it."""
+    for place in _EXTENTS.finditer(code):
+        window = max(0, place.start() - 300)
+        start = max(code.rfind(b";", window, place.start()), window - 1) + 1
+        before, after = code[start : place.start()], code[place.end() : place.end() + 300].partition(b";")[0]
+        if _TELLING.search(before):
+            matched = (
+                problem
+                for problem, shapes in _SHAPES.items()
+                for first, last in shapes
+                if re.match(last, after) and re.search(first + rb"$", before)
+            )
+            if problem := next(matched, None) or _printed(before, written[start : place.start()], after):
+                yield place, start, problem
+
+
+def _printed(before: bytes, written: bytes, after: bytes) -> tuple[Severity, str] | None:
+    converted = re.search(rb"(?:int\w*\)|cast<\w+>\()[\s\w.:>\[\]-]*$", before)
+    if not _PRINTF.search(before) or not after.startswith(b"[") or converted:
         return None
-    written = unit.source.data[call.end() : offset]
     narrow = re.search(rb"%\d*[di]", written) and not re.search(rb"%\d*l|PRI", written)
     return (Severity.WARNING, "%d no longer matches one") if narrow else None
 

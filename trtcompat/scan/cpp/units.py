@@ -55,6 +55,8 @@ class Unit:
         """Each macro's name, and the span of its definition."""
         self._doubts: list[tuple[int, tuple[str, ...]]] = [(0, ())]
         self._text = bytearray(_COMMENT_OR_LITERAL.sub(_blank_text, source.data))
+        self._visible: list[Unit] = []
+        self._reached, self._followed = -1, 0
         self._directives: list[tuple[int, int]] = []
 
     @functools.cached_property
@@ -76,13 +78,16 @@ class Unit:
 
     def visible(self) -> Iterator["Unit"]:
         """This unit, then the project's headers that it includes, nearest first."""
-        units, seen = [self], {self}
-        for unit in units:
-            yield unit
-            for name, _ in unit.includes if len(units) < _MAX_INCLUDES else ():
-                if (header := self._tree.include(unit, name)) and header not in seen:
-                    seen.add(header)
-                    units.append(header)
+        if self._reached != len(self.includes):
+            self._reached, self._visible, self._followed = len(self.includes), [self], 0
+        units, index = self._visible, 0
+        while index < len(units):
+            yield units[index]
+            index += 1
+            while index == len(units) and self._followed < min(len(units), _MAX_INCLUDES) and units is self._visible:
+                includer, self._followed = units[self._followed], self._followed + 1
+                headers = dict.fromkeys(self._tree.include(includer, name) for name, _ in includer.includes)
+                units += [header for header in headers if header and header not in units]
 
     def macro(self, name: str) -> Macro | None:
         if name in self._tree.predefined and name not in self.macros:

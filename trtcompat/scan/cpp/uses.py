@@ -19,7 +19,7 @@ from trtcompat.scan.receivers import Confidence, Context, guess_owner
 from trtcompat.scan.rules import Rule
 from trtcompat.scan.upgrade import Api, doubted
 
-__all__ = ["Uses", "watched_names"]
+__all__ = ["PLUGIN_METHODS", "Uses", "watched_names"]
 
 _INT32_SHAPE_CALLS = frozenset(
     {"IOptimizationProfile.setShapeValues", "IOptimizationProfile.getShapeValues", "ICudaEngine.getProfileTensorValues"}
@@ -27,6 +27,10 @@ _INT32_SHAPE_CALLS = frozenset(
 _QUALIFIER = re.compile(rb"((?:\w+\s*::\s*)+)$")
 _RECEIVER = re.compile(rb"(\w*)\s*(?:\[[^\]]*\]|\.get\(\)|\([^()]*\)|\))*\s*(\.|->)\s*$")
 _OVERRIDE = re.compile(rb"\s*\([^{};]*\)[\w\s]*\b(?:override|final)\b")
+# Every plugin overrides these, which only other classes have lost.
+PLUGIN_METHODS = frozenset({"destroy", "enqueue"})
+_CALL = re.compile(rb"\s*\(")
+_POINTED_TO = re.compile(rb"\s*(?:const\s*)?[*&]")
 _LOOKBACK = 200
 _UNSURE = "if this is TensorRT's object: its type is not known here"
 
@@ -60,17 +64,22 @@ class Uses:
 
     def check(self, word: bytes, keys: list[str]) -> Iterator[Located]:
         unit, name = self._unit, word.decode()
-        if name in unit.macros or (name not in self._api.ever and unit.macro(name)):
+        if name in unit.macros:
             return
         for place in re.finditer(rb"%s\b(?<!\w%s)" % (word, word), unit.text):
             before = unit.text[max(0, place.start() - _LOOKBACK) : place.start()].rstrip()
             if before.endswith((b".", b"->")):
                 findings = self._member(name, place, before) if name in self._api.owners else iter(())
-            elif name in self._api.owners:
+            elif name in self._api.owners and not before.endswith(b"::"):
                 findings = self._override(name, place)
             else:
                 findings = self._qualified(name, keys, place, before)
-            yield from ((place.start(), finding) for finding in findings)
+            for finding in findings:
+                if finding.severity is Severity.ERROR and name not in self._api.ever and unit.macro(name):
+                    return  # The project renames it.
+                yield place.start(), finding
+                if finding.severity is Severity.NOTE and len(keys) == 1:
+                    return
 
     def _judge(self, key: str, offset: int, call: Node | None = None) -> Iterator[Finding]:
         api, location = self._api, self._unit.source.locate(offset)
@@ -103,7 +112,11 @@ class Uses:
         prefix = qualifier[1].decode() if qualifier else ""
         if name in keys:
             declares = re.search(rb"\b(?:class|struct)$", before) and unit.text[place.end() :].lstrip().startswith(b";")
-            if not declares and types.named(unit, prefix + name) == name and not self._is_own_function(name, prefix):
+            if (
+                not declares
+                and types.named(unit, prefix + name) == name
+                and not self._is_declared_here(name, prefix, place)
+            ):
                 yield from self._judge(name, place.start())
         elif prefix and f"{(owner := types.named(unit, prefix))}.{name}" in keys:
             yield from self._judge(f"{owner}.{name}", place.start())
@@ -115,14 +128,21 @@ class Uses:
             ]
             yield from (finding for key in opened for finding in self._judge(key, place.start()))
 
-    def _is_own_function(self, name: str, prefix: str) -> bool:
-        declared = re.compile(rb"[\w>*&]\s+%s\s*\(" % name.encode())
-        is_function = self._api.ever[name].kind == "function" and not prefix and not name.startswith("create")
-        return is_function and any(declared.search(other.code) for other in self._unit.visible())
+    def _is_declared_here(self, name: str, prefix: str, place: re.Match[bytes]) -> bool:
+        """Whether the project's own declaration serves: of a function, or of a class that is only pointed to."""
+        if self._api.ever[name].kind == "function" and not prefix and not name.startswith("create"):
+            declared = re.compile(rb"[\w>*&]\s+%s\s*\(" % name.encode())
+        elif name not in self._api.new and _POINTED_TO.match(self._unit.text, place.end()):
+            declared = re.compile(rb"class\s+%s\s*;" % name.encode())
+        else:
+            return False
+        return any(declared.search(other.code) for other in self._unit.visible())
 
     def _override(self, name: str, place: re.Match[bytes]) -> Iterator[Finding]:
         """`override` on a method that the base no longer has does not compile."""
         unit = self._unit
+        if name in PLUGIN_METHODS:
+            return
         node = self._types.node_at(unit, *place.span()) if _OVERRIDE.match(unit.text, place.end()) else None
         owner = (
             next((one for one in ancestors(node) if one.type in ("class_specifier", "struct_specifier")), None)
@@ -141,11 +161,11 @@ class Uses:
 
     def _member(self, name: str, place: re.Match[bytes], before: bytes) -> Iterator[Finding]:
         unit = self._unit
+        if not _CALL.match(unit.text, place.end()):
+            return
         node = self._types.node_at(unit, *place.span())
         access = node.parent if node and node.parent and node.parent.type == "field_expression" else None
         call = access.parent if access and access.parent and access.parent.type == "call_expression" else None
-        if not re.match(rb"\s*\(", unit.text[place.end() : place.end() + 40]):
-            return
         owner = self._types.of(unit, access.child_by_field_name("argument")) if access else ""
         if owner:
             yield from self._judge(f"{owner}.{name}", place.start(), call) if owner != OWN else ()

@@ -1,5 +1,6 @@
 """Check Python modules and notebooks. Only those that hold a word that matters to this upgrade are evaluated."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 
@@ -8,51 +9,62 @@ from trtcompat.findings import Finding, Severity
 from trtcompat.scan.python import idioms
 from trtcompat.scan.python.frames import Observation
 from trtcompat.scan.python.interpreter import Interpreter
-from trtcompat.scan.python.members import ANCIENT
-from trtcompat.scan.python.modules import Module, Project, syntax_problem
+from trtcompat.scan.python.modules import Module, Project
 from trtcompat.scan.python.reach import Reach
-from trtcompat.scan.receivers import Rarity, rarity
-from trtcompat.scan.sources import Source, words_of
-from trtcompat.scan.upgrade import Api, Gap, Upgrade
+from trtcompat.scan.python.triage import Triage
+from trtcompat.scan.sources import Source
+from trtcompat.scan.upgrade import Gap, Upgrade
 
 __all__ = ["check_python"]
 
 SYNTAX_CHECK_BYTES = 1 << 19
-"""How much unrelated code is parsed only to name what does not parse. Past it, only files that look odd are."""
+"""How much code is parsed only to name what does not parse. Past it, only what imports TensorRT or looks odd is."""
+_IMPORT = re.compile(rb"(?:import|from) tensorrt")
 _ODD_SYNTAX = re.compile(
     rb"\n[ \t]*(?:print +[^\s(=]|exec +[\"']|except(?:\*| +[\w.]+ *,)|raise +\w+ *,"
     rb"|type +\w+ *[=\[]|(?:def|class) +\w+\[|<<<<<<<)"
 )
-_THROUGH_MODULE = re.compile(rb"trt\.(\w+(?:\.\w+)?)")
 
 
 def check_python(sources: Sequence[Source], upgrade: Upgrade) -> list[Finding]:
     api = upgrade.api(Domain.PYTHON)
     project = Project(sources)
-    interpreter, triage = Interpreter(api, project), _Triage(api)
-    relevant = [module for module in project.modules if triage.is_relevant(module)]
-    observations: list[Observation] = []
+    Triage(api).mark(project.modules)
+    interpreter = Interpreter(api, project)
+    trace, reach = interpreter.trace, Reach(interpreter)
+    relevant = [module for module in project.modules if module.spots]
     for module in relevant:
-        try:
+        with _nesting_limit(module):
             interpreter.check(module)
-        except RecursionError:
-            module.problem = "it is nested too deeply"
+    # Tracing the uses of the functions that have findings also shows what their callers pass them.
+    list(_reachable(list(trace.observations), reach))
     interpreter.recheck_with_version_arguments()
+    observations = [seen for seen in trace.observations if seen.key not in trace.patched]
     for module in relevant:
-        try:
+        with _nesting_limit(module):
             observations += _afterwards(module, interpreter, upgrade)
-        except RecursionError:
-            module.problem = "it is nested too deeply"
-    upgrade.gaps += _gaps(project.modules, set(relevant))
+    findings = list(_reachable(observations, reach))
+    upgrade.gaps += _gaps(project.modules)
     if any(module.source.mentions_tensorrt for module in project.modules):
         upgrade.relies_on(Domain.PYTHON)
-    observations += [seen for seen in interpreter.trace.observations if seen.key not in interpreter.trace.patched]
-    reach = Reach(interpreter)
-    return [
-        seen.finding
-        for seen in observations
-        if seen.finding.severity is Severity.NOTE or not reach.is_dead(seen.module, seen.origin)
-    ]
+    return findings
+
+
+@contextlib.contextmanager
+def _nesting_limit(module: Module) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        module.problems.append("it is nested too deeply")
+
+
+def _reachable(observations: Sequence[Observation], reach: Reach) -> Iterator[Finding]:
+    for seen in observations:
+        dead = False
+        with _nesting_limit(seen.module):
+            dead = seen.finding.severity is not Severity.NOTE and reach.is_dead(seen.module, seen.origin)
+        if not dead:
+            yield seen.finding
 
 
 def _afterwards(module: Module, interpreter: Interpreter, upgrade: Upgrade) -> Iterator[Observation]:
@@ -68,33 +80,14 @@ def _afterwards(module: Module, interpreter: Interpreter, upgrade: Upgrade) -> I
         yield from (Observation(finding, module, origin) for finding, origin in check_commands(module, trace, upgrade))
 
 
-def _gaps(modules: Sequence[Module], relevant: set[Module]) -> Iterator[Gap]:
+def _gaps(modules: Sequence[Module]) -> Iterator[Gap]:
     budget = SYNTAX_CHECK_BYTES
-    for module in modules:
-        problem = module.problem
+    # Those that mention TensorRT come first, as they decide the verdict.
+    for module in sorted(modules, key=lambda module: not module.source.mentions_tensorrt):
         if not module.is_parsed:
-            budget -= len(module.code)
-            if budget >= 0 or _ODD_SYNTAX.search(b"\n" + module.code):
-                problem = syntax_problem(module.code)
-        if problem:
-            yield Gap(problem, module.source.mentions_tensorrt or module in relevant, str(module.source.path))
-
-
-class _Triage:
-    """A file with none of these words cannot have a finding."""
-
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        keys = (
-            api.missing
-            | api.reshaped
-            | {key for key, symbol in api.new.items() if symbol.deprecated}
-            | idioms.MASKS.keys()
-        )
-        names = {key.rpartition(".")[2] for key in keys} | ANCIENT.keys()
-        self._anywhere = {name.encode() for name in names if rarity(name) > Rarity.EVERYDAY} | {b"BuilderFlag"}
-        self._nearby = {name.encode() for name in names}
-
-    def is_relevant(self, module: Module) -> bool:
-        data = module.source.data
-        return module.source.mentions_tensorrt or not self._anywhere.isdisjoint(words_of(data))
+            budget -= len(module.source.data)
+            imports_tensorrt = module.source.mentions_tensorrt and _IMPORT.search(module.source.data)
+            if budget >= 0 or imports_tensorrt or _ODD_SYNTAX.search(b"\n" + module.source.data):
+                module.tree  # noqa: B018
+        for problem in module.problems:
+            yield Gap(problem, module.source.mentions_tensorrt or bool(module.spots), str(module.source.path))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from trtcompat.scan.python import folding, idioms
@@ -13,6 +15,7 @@ from trtcompat.scan.python.values import (
     UNKNOWN,
     Class,
     Constant,
+    Deferred,
     Foreign,
     Instance,
     Items,
@@ -23,6 +26,7 @@ from trtcompat.scan.python.values import (
     Value,
     element,
     elements,
+    force,
     is_tensorrt,
     is_versioned,
     join,
@@ -43,29 +47,42 @@ class Assignments:
         self._trace = interpreter.trace
 
     def plain(self, node: ast.Assign, frame: Frame) -> None:
+        if len(node.targets) == 1 and self._defer(
+            node, node.targets[0], frame, partial(self._interpreter.evaluate, node.value, frame)
+        ):
+            return
         value = self._interpreter.evaluate(node.value, frame)
         for target in node.targets:
             self.assign(target, value, frame, node.value)
 
+    def _defer(self, node: ast.stmt, target: ast.expr, frame: Frame, compute: Callable[[], Value]) -> bool:
+        """A module's or a class's own definitions wait until they are used, unless they are under a guard."""
+        path = self._trace.path
+        if not isinstance(frame.node, ast.Module | ast.ClassDef) or path.traps or path.undecided or path.guard:
+            return False
+        if not isinstance(target, ast.Name) or target.id in frame.names or frame.module.has_spot(node):
+            return False
+        frame.names[target.id] = Deferred(compute)
+        return True
+
     def annotated(self, node: ast.AnnAssign, frame: Frame) -> None:
+        if not self._defer(node, node.target, frame, partial(self._annotated_value, node, frame)):
+            value = self._annotated_value(node, frame)
+            if node.value or isinstance(node.target, ast.Name):
+                self.assign(node.target, value, frame, node.value)
+
+    def _annotated_value(self, node: ast.AnnAssign, frame: Frame) -> Value:
         declared = self.annotation(node.annotation, frame, evaluated=isinstance(frame.node, ast.Module | ast.ClassDef))
         if node.value is None:
-            if isinstance(node.target, ast.Name):
-                frame.names[node.target.id] = declared
-            return
+            return declared
         value = self._interpreter.evaluate(node.value, frame)
         vague = isinstance(value, Unknown) or value == NONE or isinstance(declared, Instance | Items)
-        self.assign(
-            node.target,
-            declared if vague and declared != UNKNOWN and not is_versioned(value) else value,
-            frame,
-            node.value,
-        )
+        return declared if vague and declared != UNKNOWN and not is_versioned(value) else value
 
     def augmented(self, node: ast.AugAssign, frame: Frame) -> None:
         right = self._interpreter.evaluate(node.value, frame)
         if isinstance(node.target, ast.Name):
-            left = frame.names.get(node.target.id, UNKNOWN)
+            left = force(frame.names.get(node.target.id, UNKNOWN))
             frame.names[node.target.id] = left if isinstance(left, Items) else folding.binary(node.op, left, right)
         else:
             self.assign(
@@ -90,6 +107,9 @@ class Assignments:
             self._interpreter.evaluate(target.slice, frame)
             if isinstance(target.value, ast.Name) and isinstance(container, Constant):
                 frame.names[target.value.id] = unknown_from(container, value)
+            if isinstance(value, Instance) and isinstance(target.value, ast.Name | ast.Attribute):
+                held = join([element(container), value]) if isinstance(container, Items) else value
+                self.assign(target.value, Items((held,), exact=False), frame)
 
     def _unpack(self, target: ast.Tuple | ast.List, value: Value, frame: Frame) -> None:
         items, count = elements(value), len(target.elts)

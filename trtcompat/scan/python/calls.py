@@ -149,8 +149,8 @@ class Calls:
                 return Constant(self._members.names_in(first), versioned=True)
             if name == "len" and isinstance(first, Instance) and first.type == "ICudaEngine":
                 return self._members.read(frame, node, first, "__len__", "TypeError")
-        if name == "enumerate":
-            (item,), _ = self._interpreter.expressions.iterate(first, unroll=False)
+        if name == "enumerate" and node.args:
+            (item,), _ = self._interpreter.expressions.iterate(node.args[0], frame, unroll=False)
             return Items((Items((UNKNOWN, item)),), exact=False)
         if name == "zip":
             return Items((Items(tuple(map(element, arguments))),), exact=False)
@@ -187,6 +187,8 @@ class Calls:
         present = self._members.has(owner, member) if owner else None
         if builtin == "hasattr":
             frame.probed.add((frame.module.text(node.args[0]), member))
+            if owner and present is False and not isinstance(node.args[1], ast.Constant):
+                self._defaulted(frame, node, owner, member)
             return UNKNOWN if present is None else Constant(present, versioned=True)
         if owner is None:
             return join([expressions.plain_attribute(receiver, member), *default]) if builtin == "getattr" else UNKNOWN

@@ -7,29 +7,33 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from trtcompat.scan.python import idioms
+from trtcompat.scan.python import folding, idioms
+from trtcompat.scan.python.expressions import DOUBT
 from trtcompat.scan.python.frames import Frame, Path
 from trtcompat.scan.python.members import receiver_name
+from trtcompat.scan.python.slices import needless_statements
 from trtcompat.scan.python.values import (
     NONE,
     UNKNOWN,
     Class,
     Constant,
+    Deferred,
     Function,
     FunctionNode,
     Instance,
-    Items,
     Lookalike,
     Name,
     Object,
     Unknown,
     Value,
     element,
-    is_tensorrt,
+    force,
     is_versioned,
     join,
+    matters,
     sequence,
     unknown_from,
 )
@@ -40,8 +44,9 @@ if TYPE_CHECKING:
 
 _MAX_CALL_DEPTH = 6
 _MAX_CALLS_EACH = 24
+_PARSES_VERSIONS = re.compile(r"_*(?:(?:parse|to|as|digit|loose)_)?ver(?:sion)?(?:_parse)?")
 _SELF_ASSIGNMENT = re.compile(
-    rb"\b(?:self|cls)\.(\w+)(?=(?:, *[\w.]+)* *(?::[^=\n]+)?=[^=]|\.append\()|\bas self\.(\w+)"
+    rb"\b(?:self|cls)\.(\w+)(?=(?:\[[^\]\n]*\])?(?:, *[\w.]+)* *(?::[^=\n]+)?=[^=]|\.append\()|\bas self\.(\w+)"
 )
 
 
@@ -58,46 +63,57 @@ class Definitions:
         self.version_arguments: dict[ast.AST, dict[str, Value]] = defaultdict(dict)
         """By function, the parameters to which callers pass something that follows from the version."""
         self._classes: dict[ast.AST, Class] = {}
-        self._general: dict[ast.AST, Value] = {}
+        self._general: dict[tuple[ast.AST, int | None], Value] = {}
+        self._slices: dict[tuple[ast.AST, bool, int], set[ast.AST]] = {}
         self._results: dict[ast.AST, list[tuple[object, Value]]] = defaultdict(list)
         self._stack: list[ast.AST] = []
 
     def function(self, node: FunctionNode, frame: Frame) -> Value:
         owner = self._classes.get(frame.node)
         function = Function(node, frame.parent if owner and frame.parent else frame, owner)
-        for default in filter(None, node.args.defaults + node.args.kw_defaults):
-            self._interpreter.evaluate(default, frame)
         if not isinstance(node, ast.Lambda):
-            for annotation in (node.returns, *(parameter.annotation for parameter in _parameters(node))):
-                if annotation is not None and self._interpreter.is_of_interest(frame.module, annotation):
-                    self._interpreter.assignments.annotation(annotation, frame)
             frame.names[node.name] = function
-        if self._is_enabled(node, frame) and not frame.called:
+        spotted = frame.module.has_spot(node)
+        for default in filter(None, node.args.defaults + node.args.kw_defaults) if spotted else ():
+            self._interpreter.evaluate(default, frame)
+        if spotted and not isinstance(node, ast.Lambda):
+            for annotation in (node.returns, *(parameter.annotation for parameter in _parameters(node))):
+                if annotation is not None and frame.module.has_spot(annotation):
+                    self._interpreter.assignments.annotation(annotation, frame)
+        shielded = isinstance(node, ast.Lambda) and any(
+            "AttributeError" in trap.catches for trap in self._trace.path.traps
+        )
+        doubt = self._doubt(node, frame)
+        if doubt is not None and not frame.called and not shielded:
             self.defined[frame.module][node] = function
-            self._interpreter.doubts[node] = self._trace.path.doubt
+            self._interpreter.doubts[node] = doubt
         return function
 
-    def _is_enabled(self, node: ast.AST, frame: Frame) -> bool:
-        """False if a decorator turns the definition off on the target, as `skipif` does."""
-        for decorator in getattr(node, "decorator_list", ()):
+    def _doubt(self, node: ast.AST, frame: Frame) -> str | None:
+        """Any doubt about whether a definition is used on the target. None if a decorator such as `skipif` says not."""
+        doubt = self._trace.path.doubt
+        for decorator in getattr(node, "decorator_list", ()) if frame.module.has_spot(node) else ():
             self._interpreter.evaluate(decorator, frame)
-            if isinstance(decorator, ast.Call):
-                name = receiver_name(decorator).lower().replace("_", "")
-                tests = [(keyword.value, False) for keyword in decorator.keywords if keyword.arg == "enabled"]
-                tests += [(test, name == "skipif") for test in decorator.args[:1] if name in ("skipif", "skipunless")]
-                for test, disables in tests:
-                    if self._interpreter.expressions.decide(self._interpreter.evaluate(test, frame), frame) is disables:
-                        self._trace.skip(frame, getattr(node, "body", ()), [decorator])
-                        return False
-        return True
+            for test, disables in _switches(decorator):
+                value = self._interpreter.evaluate(test, frame)
+                decided = self._interpreter.expressions.decide(value, frame)
+                if decided is disables:
+                    self._trace.skip(frame, getattr(node, "body", ()), [decorator])
+                    return None
+                doubt = DOUBT if decided is None and is_versioned(value) else doubt
+        return doubt
 
     def cls(self, node: ast.ClassDef, frame: Frame) -> None:
-        bases = [self._interpreter.evaluate(base, frame) for base in node.bases]
+        bases: list[Value] = [Deferred(partial(self._interpreter.evaluate, base, frame)) for base in node.bases]
+        spotted = frame.module.has_spot(node)
+        if spotted or self._trace.path.traps or any(receiver_name(base) == node.name for base in node.bases):
+            bases = list(map(force, bases))
         body = Frame(frame.module, node, frame, (*frame.origin, node), called=frame.called)
         cls = frame.names[node.name] = self._classes[node] = Class(node, body, bases)
-        if self._is_enabled(node, frame):
-            self._interpreter.block(node.body, body)
-            if base := self.tensorrt_base(cls):
+        if (doubt := self._doubt(node, frame)) is not None:
+            with self._trace.undecided(doubt, when=bool(doubt)):
+                self._interpreter.block(node.body, body)
+            if spotted and (base := self.tensorrt_base(cls)):
                 methods = [value.node for value in body.names.values() if isinstance(value, Function)]
                 named = [
                     method for method in methods if isinstance(method, ast.FunctionDef) and method.name != "__init__"
@@ -152,7 +168,7 @@ class Definitions:
         cls = receiver if isinstance(receiver, Class) else receiver.cls
         found: list[Value] = []
         for ancestor in self._ancestry(cls):
-            declared = ancestor.body.names.get(name)
+            declared = force(ancestor.body.names[name]) if name in ancestor.body.names else None
             if isinstance(declared, Function) and not found:
                 return self._bound(declared, receiver)
             for writer in self._writers(ancestor).get(name, ()):
@@ -171,27 +187,34 @@ class Definitions:
             return method
         return replace(method, receiver=_first_argument(method) if "classmethod" in decorators else receiver)
 
-    def check(self, function: Function, known: Mapping[str, Value] | None = None) -> Value:
-        """Evaluate a function for any caller: of its arguments, only the annotations and `known` are known."""
-        node = function.node
-        if node not in self._general or known:
-            self._general[node] = UNKNOWN
-            frame = self._frame(function, called=False)
-            arguments = {**(known or {})}
-            if (first := _first_argument(function)) and (parameters := _parameters(node)):
-                arguments[parameters[0].arg] = first
-            path = Path(frame.module, frame.origin, doubt=self._interpreter.doubts.get(node, ""))
-            with self._trace.following(path):
-                self._general[node] = self._run(function, frame, arguments)
-        return self._general[node]
+    def check(self, function: Function, *, spots: bool = False) -> Value:
+        """Evaluate a function for any caller: for its spots, or else for its result and what it stores."""
+        module = function.scope.module
+        # Spots are added when the uses of a name are traced.
+        key = (function.node, module.count_spots(function.node) if spots else None)
+        if key not in self._general:
+            self._general[key] = UNKNOWN
+            self._general[key] = self.recheck(function, {}, wants_result=not spots)
+        return self._general[key]
+
+    def recheck(self, function: Function, known: Mapping[str, Value], *, wants_result: bool = False) -> Value:
+        """Of its arguments, only the annotations and `known` are known."""
+        frame, arguments = self._frame(function, called=False, wants_result=wants_result), dict(known)
+        if (first := _first_argument(function)) and (parameters := _parameters(function.node)):
+            arguments[parameters[0].arg] = first
+        path = Path(frame.module, frame.origin, doubt=self._interpreter.doubts.get(function.node, ""))
+        with self._trace.following(path):
+            return self._run(function, frame, arguments)
 
     def call(
         self, callee: Function | Class, arguments: Sequence[Value], keywords: Mapping[str, Value], *, complete: bool
     ) -> Value:
         """`complete` says that every argument is there, so that the other parameters take their defaults."""
         if isinstance(callee, Class):
+            if arguments and "version" in " ".join([callee.node.name, *map(receiver_name, callee.node.bases)]).lower():
+                return _as_version(arguments[0]) or unknown_from(*arguments)
             initializer = (
-                self.attribute(Object(callee), "__init__") if _matters([*arguments, *keywords.values()]) else None
+                self.attribute(Object(callee), "__init__") if matters([*arguments, *keywords.values()]) else None
             )
             if isinstance(initializer, Function):
                 self.call(initializer, arguments, keywords, complete=complete)
@@ -206,9 +229,16 @@ class Definitions:
             if is_versioned(value):
                 seen = self.version_arguments[node]
                 seen[name] = join([seen.get(name, value), value])
-        if not _matters(list(given.values())) and not self._interpreter.may_yield_tensorrt(callee):
+        if not self._interpreter.is_worth_calling(callee, list(given.values())):
             return self._declared_result(callee)
-        return self._called(callee, given, complete)
+        result = self._called(callee, given, complete)
+        if (
+            not isinstance(result, Constant)
+            and len(arguments) == 1
+            and _PARSES_VERSIONS.fullmatch(getattr(node, "name", ""))
+        ):
+            return _as_version(arguments[0]) or result
+        return result
 
     def _called(self, function: Function, given: dict[str, Value], complete: bool) -> Value:
         node, path = function.node, self._trace.path
@@ -225,7 +255,7 @@ class Definitions:
         self._stack.append(node)
         try:
             with self._trace.following(replace(path, traps=traps, guard=None)):
-                result = self._run(function, self._frame(function, called=True), arguments)
+                result = self._run(function, self._frame(function, called=True, wants_result=True), arguments)
         finally:
             self._stack.pop()
         if not traps:
@@ -241,20 +271,29 @@ class Definitions:
         with self._trace.muted():
             return {name.arg: self._interpreter.evaluate(default, function.scope) for name, default in pairs if default}
 
-    def _frame(self, function: Function, *, called: bool) -> Frame:
+    def _frame(self, function: Function, *, called: bool, wants_result: bool) -> Frame:
+        node, module = function.node, function.scope.module
         around = function.owner.body.origin if function.owner else function.scope.origin
-        return Frame(function.scope.module, function.node, function.scope, (*around, function.node), called=called)
+        frame = Frame(module, node, function.scope, (*around, node), called=called, wants_result=wants_result)
+        if not isinstance(node, ast.Lambda):
+            key = (node, wants_result, module.count_spots(node))
+            if key not in self._slices:
+                self._slices[key] = needless_statements(module, node.body, wants_result)
+            frame.needless = self._slices[key]
+        return frame
 
     def _run(self, function: Function, frame: Frame, arguments: Mapping[str, Value]) -> Value:
         node, annotation = function.node, self._interpreter.assignments.annotation
         for parameter in _parameters(node):
             value = arguments.get(parameter.arg, UNKNOWN)
-            if value == UNKNOWN and parameter not in (node.args.vararg, node.args.kwarg):
-                value = annotation(parameter.annotation, function.scope, evaluated=False)
+            if value == UNKNOWN and parameter.annotation and parameter not in (node.args.vararg, node.args.kwarg):
+                value = Deferred(partial(annotation, parameter.annotation, function.scope, evaluated=False))
             frame.names[parameter.arg] = UNKNOWN if value == NONE and not frame.called else value
         if isinstance(node, ast.Lambda):
             return self._interpreter.evaluate(node.body, frame)
         self._interpreter.block(node.body, frame)
+        if not frame.wants_result:
+            return UNKNOWN
         result = join(frame.returns)
         if "contextmanager" in decorator_names(node):
             return element(result)
@@ -274,6 +313,25 @@ class Definitions:
         return UNKNOWN if declared == NONE else declared
 
 
+def _switches(decorator: ast.expr) -> list[tuple[ast.expr, bool]]:
+    """The tests in a decorator, each with the answer that turns the definition off."""
+    if not isinstance(decorator, ast.Call):
+        return []
+    name = receiver_name(decorator).lower().replace("_", "")
+    tests = [(keyword.value, False) for keyword in decorator.keywords if keyword.arg == "enabled"]
+    return tests + [(test, name == "skipif") for test in decorator.args[:1] if name in ("skipif", "skipunless")]
+
+
+def _as_version(text: Value) -> Value | None:
+    """What the project's own version class or parser is taken to make of a text, if it could not be followed."""
+    valid = (
+        isinstance(text, Constant)
+        and isinstance(text.value, str)
+        and re.fullmatch(r"\d+(?:\.\d+)*(?:\.post\d+)?", text.value)
+    )
+    return folding.call("packaging.Version", [text]) if valid else None
+
+
 def _parameters(node: FunctionNode) -> list[ast.arg]:
     signature = node.args
     return [
@@ -289,10 +347,3 @@ def _first_argument(function: Function) -> Value | None:
     if function.owner is None or "staticmethod" in decorators:
         return None
     return function.owner if "classmethod" in decorators else Object(function.owner)
-
-
-def _matters(values: Sequence[Value]) -> bool:
-    return any(
-        is_tensorrt(value) or is_versioned(value) or (isinstance(value, Items) and _matters(value.items))
-        for value in values
-    )

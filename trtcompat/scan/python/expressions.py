@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from trtcompat.findings import Severity
 from trtcompat.scan.python import folding, idioms
 from trtcompat.scan.python.frames import Frame
+from trtcompat.scan.python.members import receiver_name
 from trtcompat.scan.python.values import (
     NONE,
     UNKNOWN,
@@ -32,6 +33,7 @@ from trtcompat.scan.python.values import (
     Value,
     element,
     elements,
+    force,
     is_versioned,
     join,
     sequence,
@@ -44,9 +46,9 @@ if TYPE_CHECKING:
 
 DOUBT = "under a version test that could not be evaluated"
 MAX_UNROLLED = 16
-_VERSION_FLAG = re.compile(
-    r"(?:trt|tensorrt)_?(?:(?:is_|at_?least_?|before_?|[gl][te]e?_?|v)?\d\d?(?:_|$|plus)|ver|major|minor)"
-    r"|(?:legacy|new|old|modern)_?(?:trt|tensorrt)",
+VERSION_FLAG = re.compile(
+    r"(?:trt|tensorrt)_?(?:(?:is_|at_?least_?|before_?|[gl][te]e?_?|v)?(?:[7-9]|1\d)\d?(?:_|$|plus)|ver|major|minor)"
+    r"|(?:legacy|new|old|modern)_?(?:trt|tensorrt)(?:_api)?$",
     re.IGNORECASE,
 )
 _MODULE_NAMES = frozenset({"trt", "_trt", "tensorrt"})
@@ -58,7 +60,7 @@ def named_value(name: str, value: Value) -> Value:
     if isinstance(value, Unknown | Foreign) or value == NONE:
         if name in _MODULE_NAMES and not isinstance(value, Foreign):
             return Name("", Confidence.LIKELY)
-        if _VERSION_FLAG.search(name):
+        if VERSION_FLAG.search(name):
             return VERSIONED
     return value
 
@@ -120,9 +122,8 @@ class Expressions:
         scope: Frame | None = frame
         while scope is not None:
             if (value := scope.names.get(node.id)) is not None:
-                if isinstance(value, Imported):
-                    value = self._interpreter.imports.resolve(value)
-                elif (
+                value = force(value)
+                if (
                     scope is not frame
                     and isinstance(value, Constant)
                     and not value.versioned
@@ -147,7 +148,7 @@ class Expressions:
     ) -> Value:
         assigned = frame.names.get(f"{node.value.id}.{node.attr}") if isinstance(node.value, ast.Name) else None
         if assigned is not None and not isinstance(receiver, Name | Instance):
-            return named_value(node.attr, assigned)
+            return named_value(node.attr, force(assigned))
         target = self.as_tensorrt(frame, node.value, receiver, node.attr, with_tensorrt_value=with_tensorrt_value)
         if target is not None:
             return self._members.read(frame, node, target, node.attr)
@@ -157,6 +158,10 @@ class Expressions:
         self, frame: Frame, node: ast.AST, receiver: Value, member: str, *, with_tensorrt_value: bool = False
     ) -> Name | Instance | None:
         """The receiver, if the member is or seems to be TensorRT's."""
+        if isinstance(receiver, Instance) and receiver.confidence is Confidence.POSSIBLE:
+            guessed = self._members.guess(frame, node, member, with_tensorrt_value=with_tensorrt_value)
+            confirmed = isinstance(guessed, Instance) and guessed.confidence > Confidence.POSSIBLE
+            return Instance(receiver.type, Confidence.LIKELY) if confirmed else receiver
         if isinstance(receiver, Name | Instance):
             return receiver
         definitions = self._interpreter.definitions
@@ -176,7 +181,7 @@ class Expressions:
         if isinstance(receiver, Object | Class):
             return self._interpreter.definitions.attribute(receiver, name)
         if isinstance(receiver, Imported):
-            return self._interpreter.imports.resolve(Imported(receiver.module, name))
+            return self._interpreter.imports.lookup(receiver.module, name)
         if isinstance(receiver, Foreign):
             return self._interpreter.imports.foreign(f"{receiver.name}.{name}")
         if isinstance(receiver, Constant):
@@ -326,7 +331,8 @@ class Expressions:
                 lambda names, entries: dict(zip(names, entries, strict=True)), [sequence(keys), sequence(values)]
             )
             return table if isinstance(table, Constant) else Lookalike()
-        return Lookalike()
+        holds_objects = values and all(isinstance(value, Instance) for value in values)
+        return Items((join(values),), exact=False) if holds_objects else Lookalike()
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp, frame: Frame) -> Value:
         results: list[Value] = []
@@ -352,7 +358,7 @@ class Expressions:
             results += [self.evaluate(part, frame) for part in parts]
             return True
         generator = node.generators[level]
-        items, exact = self.iterate(self.evaluate(generator.iter, frame), unroll=level == 0)
+        items, exact = self.iterate(generator.iter, frame, unroll=level == 0)
         for item in items:
             self._interpreter.assignments.assign(generator.target, item, frame)
             test = self._boolean(ast.BoolOp(ast.And(), generator.ifs), frame) if generator.ifs else Constant(True, True)
@@ -365,8 +371,11 @@ class Expressions:
                     self._generate(node, level + 1, frame, results)
         return exact
 
-    def iterate(self, iterable: Value, *, unroll: bool) -> tuple[list[Value], bool]:
+    def iterate(self, node: ast.expr, frame: Frame, *, unroll: bool) -> tuple[list[Value], bool]:
         """The values to run a loop's body with, and whether they are exactly its items."""
+        iterable = self.evaluate(node, frame)
+        if iterable == UNKNOWN and receiver_name(node) == "network" and frame.module.source.mentions_tensorrt:
+            iterable = Instance("INetworkDefinition", Confidence.LIKELY)
         items = elements(iterable)
         short = unroll and isinstance(iterable, Constant) and items and len(items) <= MAX_UNROLLED
         if short and items and any(is_versioned(item) or self._names_api(item) for item in items):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections import ChainMap, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 
 from trtcompat.findings import Finding
@@ -27,6 +27,9 @@ class Frame:
     """Variables, and attributes that were assigned here (`self.engine`). Each undecided branch adds a layer."""
     called: bool = False
     """It stands for one call, whose arguments are known, and not for the function in general."""
+    wants_result: bool = False
+    needless: Set[ast.AST] = frozenset()
+    """The statements that bear on nothing that is asked of this evaluation."""
     returns: list[Value] = field(default_factory=list)
     saw_version: bool = False
     probed: set[tuple[bytes, str]] = field(default_factory=set)
@@ -46,7 +49,7 @@ class Trap:
     """A failure is certain, so the rest of the body does not run."""
     may_spring: bool = False
     probes: bool = False
-    """The body uses a name that not every release has."""
+    """The body uses TensorRT."""
 
 
 @dataclass

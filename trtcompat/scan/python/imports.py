@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import re
 import sys
+from functools import partial
 from typing import TYPE_CHECKING
 
 from trtcompat.releases import Flavor
 from trtcompat.scan.python import idioms
 from trtcompat.scan.python.frames import Frame
 from trtcompat.scan.python.modules import Module
-from trtcompat.scan.python.values import MODULE, UNKNOWN, Foreign, Imported, Name, Value
+from trtcompat.scan.python.values import MODULE, UNKNOWN, Deferred, Foreign, Imported, Name, Value, force
 
 if TYPE_CHECKING:
     from trtcompat.scan.python.interpreter import Interpreter
@@ -28,7 +29,8 @@ class Imports:
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
         self._project, self._trace, self._api = interpreter.project, interpreter.trace, interpreter.api
-        self._resolving: set[Imported] = set()
+        self._resolving: set[tuple[Module, str]] = set()
+        self._dotted: dict[str, Module] = {}
 
     def tensorrt(self, frame: Frame, node: ast.AST, dotted: str) -> Value | None:
         package = _PACKAGE.fullmatch(dotted)
@@ -50,34 +52,33 @@ class Imports:
     def plain(self, node: ast.Import, frame: Frame) -> None:
         for alias in node.names:
             dotted = alias.name if alias.asname else alias.name.partition(".")[0]
-            value = self.tensorrt(frame, node, dotted) or self._module(frame.module, dotted)
-            if (
-                isinstance(value, Foreign)
-                and not alias.asname
-                and (leaf := self._module(frame.module, alias.name)) != Foreign(alias.name)
-            ):
-                self._interpreter.namespaces[alias.name] = leaf
-            frame.names[alias.asname or dotted] = value
+            later = Deferred(partial(self._module, frame.module, dotted))
+            frame.names[alias.asname or dotted] = self.tensorrt(frame, node, dotted) or later
+            if dotted != alias.name:
+                self._dotted[alias.name] = frame.module
 
     def from_module(self, node: ast.ImportFrom, frame: Frame) -> None:
         dotted = node.module or ""
         module = None if node.level else self.tensorrt(frame, node, dotted)
-        module = module or self._module(frame.module, dotted, node.level)
         for alias in node.names:
             if alias.name == "*":
-                frame.stars.append(module)
+                frame.stars.append(module or Deferred(partial(self._module, frame.module, dotted, node.level)))
             elif isinstance(module, Name):
                 value = self._interpreter.members.read(frame, alias, module, alias.name, "ImportError")
                 frame.names[alias.asname or alias.name] = value
-            elif isinstance(module, Imported):
-                frame.names[alias.asname or alias.name] = Imported(module.module, alias.name)
-            else:  # A package needs no __init__.py.
-                frame.names[alias.asname or alias.name] = self._module(
-                    frame.module, f"{dotted}.{alias.name}".lstrip("."), node.level
-                )
+            else:
+                later = Deferred(partial(self._member, frame.module, dotted, node.level, alias.name))
+                frame.names[alias.asname or alias.name] = later
+
+    def _member(self, importer: Module, dotted: str, level: int, name: str) -> Value:
+        module = self._module(importer, dotted, level)
+        if isinstance(module, Imported):
+            return self.lookup(module.module, name)
+        return self._module(importer, f"{dotted}.{name}".lstrip("."), level)  # A package needs no __init__.py.
 
     def _module(self, importer: Module, dotted: str, level: int = 0) -> Value:
-        if not level and dotted.partition(".")[0] in _UNRELATED:
+        root = dotted.partition(".")[0]
+        if not level and (root in _UNRELATED or _PACKAGE.fullmatch(root)):
             return Foreign(dotted)
         found = self._project.find(importer, dotted, level)
         if found:
@@ -85,29 +86,31 @@ class Imports:
         return UNKNOWN if level or dotted.endswith(".trt") else Foreign(dotted)
 
     def foreign(self, dotted: str) -> Value:
-        return self._interpreter.namespaces.get(dotted) or Foreign(dotted)
+        """`import a.b` may name a module of the project though `a` is only a folder."""
+        return self._module(self._dotted[dotted], dotted) if dotted in self._dotted else Foreign(dotted)
 
-    def resolve(self, imported: Imported) -> Value:
+    def lookup(self, module: Module, name: str) -> Value:
         """The value of a name in another module, which is evaluated now if it has not been."""
-        if not imported.name:
-            return imported
-        if imported in self._resolving:
-            return self._submodule(imported)
-        self._resolving.add(imported)
+        if (module, name) in self._resolving or not self._may_define(module, name):
+            return self._submodule(module, name)
+        self._resolving.add((module, name))
         try:
-            frame = self._interpreter.module_frame(imported.module)
-            value = frame.names.get(imported.name) or self._starred(frame, imported.name) or self._submodule(imported)
-            return self.resolve(value) if isinstance(value, Imported) else value
+            frame = self._interpreter.module_frame(module)
+            value = force(frame.names.get(name) or self._starred(frame, name) or UNKNOWN)
+            return self._submodule(module, name) if value == UNKNOWN else value
         finally:
-            self._resolving.discard(imported)
+            self._resolving.discard((module, name))
 
-    def _submodule(self, imported: Imported) -> Value:
-        found = self._project.submodule(imported.module, imported.name)
+    def _may_define(self, module: Module, name: str) -> bool:
+        return name.encode() in module.source.data or b"import *" in module.source.data
+
+    def _submodule(self, package: Module, name: str) -> Value:
+        found = self._project.submodule(package, name)
         return Imported(found) if found else UNKNOWN
 
     def _starred(self, frame: Frame, name: str) -> Value | None:
-        for star in reversed(frame.stars):
-            if isinstance(star, Imported) and (value := self.resolve(Imported(star.module, name))) != UNKNOWN:
+        for star in map(force, reversed(frame.stars)):
+            if isinstance(star, Imported) and (value := self.lookup(star.module, name)) != UNKNOWN:
                 return value
         return None
 

@@ -19,6 +19,7 @@ from trtcompat.scan.python.frames import Frame, Path, Trace, Trap
 from trtcompat.scan.python.imports import Imports
 from trtcompat.scan.python.members import Members, receiver_name
 from trtcompat.scan.python.modules import Module, Project
+from trtcompat.scan.python.slices import EXITS
 from trtcompat.scan.python.values import (
     NONE,
     UNKNOWN,
@@ -28,19 +29,22 @@ from trtcompat.scan.python.values import (
     Name,
     Unknown,
     Value,
+    force,
     is_versioned,
     join,
+    matters,
 )
 from trtcompat.scan.upgrade import Api
 
 __all__ = ["Interpreter"]
 
-_EXITS = re.compile(rb"(?:sys\.exit|exit|quit|os\._exit|pytest\.(?:skip|xfail|fail)|self\.(?:skipTest|fail))\(")
 _BROAD = frozenset({"Exception", "BaseException"})
 _PROBING = frozenset({"AttributeError", "ImportError", "TypeError", "NameError"})
+_CHECKS = re.compile(rb"[\w.]*(?:check|require|assert|verify|ensure|append|extend)|trt\.")
 _MAX_PROBE_LINES = 4
 _YIELDS_TENSORRT = re.compile(
-    rb"trt|tensorrt|version|major|hasattr|engine|context|network|builder|layer", re.IGNORECASE
+    rb"(?i:version|major)|hasattr\((?:trt|engine|builder)|import tensorrt"
+    rb"|\btrt\.[A-Z]\w+\(|\.create_|_cuda_engine|\.get_layer"
 )
 
 Bindings = Mapping[str, Value]
@@ -57,7 +61,6 @@ class Interpreter:
         self.evaluate = self.expressions.evaluate
         self.assignments, self.calls = Assignments(self), Calls(self)
         self.definitions, self.imports = Definitions(self), Imports(self)
-        self.namespaces: dict[str, Value] = {}
         self.doubts: dict[ast.AST, str] = {}
         self._frames: dict[Module, Frame] = {}
         self._checked: set[Module] = set()
@@ -93,16 +96,15 @@ class Interpreter:
         return self._frames[module]
 
     def check(self, module: Module) -> None:
-        """Evaluate the module, then each function that it defines, however deeply."""
-        if module in self._checked:
-            return
+        """Evaluate the module, then each function in it that has one of its spots, however deeply nested."""
         self._checked.add(module)
         self.module_frame(module)
         functions, done = self.definitions.defined[module], 0
         while done < len(functions):
             pending, done = list(functions.values())[done:], len(functions)
             for function in pending:
-                self.definitions.check(function)
+                if module.has_spot(function.node):
+                    self.definitions.check(function, spots=True)
 
     def recheck_with_version_arguments(self) -> None:
         """A function that is handed a flag of the version is judged with the value that its callers give."""
@@ -112,7 +114,7 @@ class Interpreter:
         flagged = {
             node: dict(known)
             for node, known in self.definitions.version_arguments.items()
-            if known and node in functions
+            if known and node in functions and functions[node].scope.module.has_spot(node)
         }
         self.trace.observations = [
             seen for seen in self.trace.observations if not seen.origin or seen.origin[-1] not in flagged
@@ -121,20 +123,20 @@ class Interpreter:
             for inner in ast.walk(node):
                 if inner is not node and not isinstance(inner, ast.FunctionDef):
                     self.trace.entered.pop(inner, None)
-            self.definitions.check(functions[node], known)
+            self.definitions.recheck(functions[node], known)
 
-    def is_of_interest(self, module: Module, node: ast.AST) -> bool:
-        return module.source.mentions_tensorrt or b"trt" in module.text(node)
-
-    def may_yield_tensorrt(self, function: Function) -> bool:
-        """Whether a call is worth following, though none of its arguments is TensorRT's."""
-        if function.node not in self._promising:
-            text = function.scope.module.text(function.node)
-            returns = isinstance(function.node, ast.Lambda) or any(
+    def is_worth_calling(self, function: Function, arguments: Sequence[Value]) -> bool:
+        """A call is followed to learn its result, or to carry what is known of its arguments to a spot."""
+        node, module = function.node, function.scope.module
+        if node not in self._promising:
+            text = module.text(node)
+            answers = isinstance(node, ast.Lambda) or any(
                 word in text for word in (b"return", b"yield", b"raise", b"assert")
             )
-            self._promising[function.node] = returns and (len(text) < 400 or _YIELDS_TENSORRT.search(text) is not None)
-        return self._promising[function.node]
+            self._promising[node] = answers and (len(text) < 400 or _YIELDS_TENSORRT.search(text) is not None)
+        if self._promising[node] or any(map(is_versioned, arguments)):
+            return True
+        return matters(arguments) and (module.has_spot(node) or getattr(node, "name", "") == "__init__")
 
     def same_literal_on_source(self, module: Module, node: ast.AST, literal: int) -> bool:
         """A number that is chosen by version, or that only the target reaches, was written for the target."""
@@ -146,6 +148,8 @@ class Interpreter:
     def block(self, statements: Sequence[ast.stmt], frame: Frame) -> bool:
         trace = self.trace
         for index, statement in enumerate(statements):
+            if statement in frame.needless:
+                continue
             trace.enter(statement)
             ends = self._handlers.get(type(statement), self._other)(statement, frame) is True
             if ends or (trace.path.traps and any(trap.sprung for trap in trace.path.traps)):
@@ -166,19 +170,28 @@ class Interpreter:
                 self.evaluate(child, frame)
 
     def _expression(self, node: ast.Expr, frame: Frame) -> bool:
-        self.evaluate(node.value, frame)
+        # At the top level, a call such as `check_version()` may refuse the release. Elsewhere the slice has chosen.
+        if (
+            frame.node is not frame.module.tree
+            or self.trace.path.traps
+            or frame.module.has_spot(node)
+            or _CHECKS.match(frame.module.text(node))
+        ):
+            self.evaluate(node.value, frame)
         if not isinstance(node.value, ast.Call) or not (
-            exits := _EXITS.match(frame.module.source.data, frame.module.start(node))
+            exits := EXITS.match(frame.module.source.data, frame.module.start(node))
         ):
             return False
         return b"exit" not in exits[0] or self._stop(node, frame)
 
     def _return(self, node: ast.Return, frame: Frame) -> bool:
-        frame.returns.append(self.evaluate(node.value, frame) if node.value else NONE)
+        if frame.wants_result or self.trace.path.traps or frame.module.has_spot(node):
+            frame.returns.append(self.evaluate(node.value, frame) if node.value else NONE)
         return True
 
     def _raise(self, node: ast.Raise, frame: Frame) -> bool:
-        self._other(node, frame)
+        if frame.module.has_spot(node):
+            self._other(node, frame)
         return (node.exc is not None and receiver_name(node.exc) == "SkipTest") or self._stop(node, frame)
 
     def _stop(self, node: ast.stmt, frame: Frame) -> bool:
@@ -210,7 +223,7 @@ class Interpreter:
         """Learn from `isinstance(name, Class)`."""
         if isinstance(test, ast.Call) and receiver_name(test) == "isinstance" and len(test.args) == 2:
             subject, kind = test.args
-            if isinstance(subject, ast.Name) and isinstance(frame.names.get(subject.id), Unknown | Instance):
+            if isinstance(subject, ast.Name) and isinstance(self.evaluate(subject, frame), Unknown | Instance):
                 narrowed = self.assignments.instance_of(self.evaluate(kind, frame))
                 if narrowed != UNKNOWN:
                     frame.names[subject.id] = narrowed
@@ -249,7 +262,7 @@ class Interpreter:
     def _decided(self, node: ast.If, frame: Frame, truth: bool, by_version: bool) -> bool:
         taken, other = (node.body, node.orelse) if truth else (node.orelse, node.body)
         self.trace.skip(frame, other, taken)
-        before = {name: frame.names.get(name) for name in _assigned(taken)} if by_version else {}
+        before = {name: force(frame.names.get(name, UNKNOWN)) for name in _assigned(taken)} if by_version else {}
         path, outer = self.trace.path, self.trace.path.guard
         path.guard = node.test if by_version else outer
         ends = self.block(taken, frame)
@@ -282,7 +295,7 @@ class Interpreter:
         if isinstance(node, ast.While):
             self.evaluate(node.test, frame)
         else:
-            items, unrolled = self.expressions.iterate(self.evaluate(node.iter, frame), unroll=not self._unrolling)
+            items, unrolled = self.expressions.iterate(node.iter, frame, unroll=not self._unrolling)
 
         def once(item: Value) -> None:
             if not isinstance(node, ast.While):
@@ -350,7 +363,7 @@ class Interpreter:
         trap = Trap(self._guards_against(body, handlers), handlers, path.undecided)
         if "AttributeError" in trap.catches:
             self.trace.shielded.update(body)
-        before = {name: frame.names.get(name) for name in _assigned(body)}
+        before = {name: frame.names.get(name) for name in _assigned([*body, *orelse])}
         path.traps += [trap] if trap.catches else []
         ends = self.block(body, frame)
         del path.traps[len(path.traps) - bool(trap.catches) :]
@@ -365,16 +378,14 @@ class Interpreter:
             ends = self._unsprung(trap, handlers, ends or self.block(orelse, frame), frame)
         if trap.sprung or (trap.probes and not trap.may_spring):
             frame.saw_version = True
-            _mark_versioned(
-                frame,
-                [*before, *_assigned(orelse), *(name for handler in handlers for name in _assigned(handler.body))],
-            )
+            overwritten = [name for name, value in before.items() if value is not None]
+            _mark_versioned(frame, [*overwritten, *(name for handler in handlers for name in _assigned(handler.body))])
         return ends
 
     def _unsprung(self, trap: Trap, handlers: list[ast.ExceptHandler], ends: bool, frame: Frame) -> bool:
         outcomes: list[Bindings | None] = [None if ends else {}]
         for handler in handlers:
-            if trap.probes and not trap.may_spring and _caught(handler) & (_PROBING | _BROAD):
+            if trap.probes and not trap.may_spring and self._is_fallback(handler):
                 self.trace.skip(frame, handler.body, [ast.Raise()])
                 continue
             outcome = self._branch(frame, partial(self.block, handler.body, frame))
@@ -382,10 +393,15 @@ class Interpreter:
             unset = {
                 name: value
                 for name, value in (outcome or {}).items()
-                if ends or frame.names.get(name, UNKNOWN) == UNKNOWN
+                if ends or force(frame.names.get(name, UNKNOWN)) == UNKNOWN
             }
             outcomes.append(None if outcome is None else unset)
         return self._merge(frame, outcomes)
+
+    def _is_fallback(self, handler: ast.ExceptHandler) -> bool:
+        """Whether a handler is there for other releases. A broad one may as well be there for a failure at run time."""
+        names = {part.attr for part in ast.walk(handler) if isinstance(part, ast.Attribute)}
+        return bool(_caught(handler) & _PROBING or (_caught(handler) & _BROAD and names & self.api.missing_members))
 
     def _guards_against(self, body: list[ast.stmt], handlers: list[ast.ExceptHandler]) -> frozenset[str]:
         """The exceptions that the handlers put up with.
@@ -411,17 +427,24 @@ def _caught(handler: ast.ExceptHandler) -> set[str]:
     return {receiver_name(kind) for kind in kinds} or {"Exception"}
 
 
-def _assigned(statements: Iterable[ast.stmt]) -> list[str]:
-    """The variables and `self.attributes` that these statements themselves assign."""
+def _assigned(statements: Sequence[ast.stmt]) -> list[str]:
+    """The variables and `self.attributes` that these statements themselves bind."""
     targets = [target for one in statements if isinstance(one, ast.Assign) for target in one.targets]
     targets += [one.target for one in statements if isinstance(one, ast.AnnAssign)]
-    return [ast.unparse(target) for target in targets if isinstance(target, ast.Name | ast.Attribute)]
+    targets += [part for target in targets if isinstance(target, ast.Tuple) for part in target.elts]
+    names = [ast.unparse(target) for target in targets if isinstance(target, ast.Name | ast.Attribute)]
+    for one in statements:
+        if isinstance(one, ast.ClassDef | ast.FunctionDef):
+            names.append(one.name)
+        elif isinstance(one, ast.Import | ast.ImportFrom):
+            names += [alias.asname or alias.name for alias in one.names]
+    return names
 
 
 def _mark_versioned(frame: Frame, names: Iterable[str]) -> None:
     """Their values were chosen by the release."""
     for name in names:
-        if isinstance(value := frame.names.get(name), Constant):
+        if isinstance(value := force(frame.names.get(name, UNKNOWN)), Constant):
             frame.names[name] = Constant(value.value, versioned=True)
             owner, _, attribute = name.partition(".")
             if attribute and (stored := getattr(getattr(frame.names.get(owner), "cls", None), "stored", None)):

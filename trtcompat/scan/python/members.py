@@ -27,11 +27,13 @@ from trtcompat.scan.upgrade import Api, doubted
 # Classes that users neither derive from nor add attributes to, so that a name which no release has is a sure failure.
 _CLOSED = frozenset({"Builder", "IBuilderConfig", "INetworkDefinition", "ICudaEngine", "IExecutionContext", "Runtime"})
 # In the package, but not API: its submodules and imports, and what pybind11 gives every enum.
-_UNLISTED = frozenset(
+UNLISTED = frozenset(
     {"plugin", "legacy", "os", "sys", "ctypes", "warnings", "name", "value", "common_enter", "common_exit"}
 )
 # Gone before the oldest release in the catalog, and still found behind old version tests.
 ANCIENT = {"build_cuda_engine": "Builder", "fp16_mode": "Builder", "int8_mode": "Builder"}
+# A class of one of these forms is taken for TensorRT's whatever it is reached through.
+_CLASS_NAME = re.compile(r"I[A-Z][a-z]\w+|BuilderFlag|TacticSource|PreviewFeature|QuantizationFlag|(?:[A-Z][a-z]+){3,}")
 _UNDECLARED_RESULTS = {"get_plugin_registry": "IPluginRegistry"}
 _UNSURE = "if this is TensorRT's object: its type is not known here"
 
@@ -69,12 +71,7 @@ class Members:
     def guess(self, frame: Frame, receiver: ast.AST, member: str, *, with_tensorrt_value: bool = False) -> Value | None:
         """What an unknown receiver must be, to have this member."""
         if member not in self.api.owners:
-            symbol = self.api.ever.get(member)
-            if (
-                symbol
-                and symbol.kind in ("class", "enum")
-                and re.match(r"I[A-Z]|BuilderFlag|TacticSource|NetworkDef", member)
-            ):
+            if _CLASS_NAME.fullmatch(member) and (member in self.api.ever or member in self._of_other_flavors):
                 return Name("", Confidence.LIKELY)
             named = member in ANCIENT and hinted(self.api, receiver_name(receiver), [ANCIENT[member]])
             return (
@@ -128,7 +125,7 @@ class Members:
     def _is_closed(self, receiver: Name | Instance, member: str) -> bool:
         if member in ANCIENT and isinstance(receiver, Instance):
             return True
-        if member.startswith("_") or member in _UNLISTED or receiver.confidence is not Confidence.CERTAIN:
+        if member.startswith("_") or member in UNLISTED or receiver.confidence is not Confidence.CERTAIN:
             return False
         if isinstance(receiver, Instance):
             return receiver.type in _CLOSED
@@ -168,6 +165,8 @@ class Members:
         if isinstance(receiver, Name):
             self._trace.patched.add(f"{receiver.key}.{member}".lstrip("."))
             return ""
+        if receiver.type not in self.api.new:
+            return ""
         key, symbol, confidence = self._use(frame, node, receiver, member, "AttributeError")
         if symbol and symbol.kind == "property" and not symbol.writable:
             forms = self.api.table.forms(key, self.api.source.flavor)
@@ -184,13 +183,12 @@ class Members:
         self, frame: Frame, node: ast.AST, receiver: Name | Instance, member: str, raises: str
     ) -> tuple[str, Symbol | None, Confidence]:
         key, symbol, confidence = self._place(receiver, member)
-        if self._trace.path.traps and member in self.varying:
-            self._trace.probe()
-        if symbol is None and self.has(receiver, member) is False:
+        self._trace.probe()
+        # Code that names what only TensorRT-RTX has is for that flavor, which this upgrade does not touch.
+        if symbol is None and self.has(receiver, member) is False and key not in self._of_other_flavors:
             if not (isinstance(node, ast.Attribute) and (frame.module.text(node.value), member) in frame.probed):
                 finding = self.api.absent(key, frame.module.locate(node))
-                doubt = "it is TensorRT-RTX's" if key in self._of_other_flavors else ""
-                self._fail(frame, doubted(finding, doubt), key, confidence, raises)
+                self._fail(frame, finding, key, confidence, raises)
         elif symbol and symbol.deprecated and confidence > Confidence.POSSIBLE:
             self._trace.report(frame, self.api.deprecated(key, frame.module.locate(node)))
         return key, symbol, confidence
@@ -242,8 +240,6 @@ class Members:
         def accepted(overloads: Sequence[str]) -> bool:
             return any(self._accepts(parse_signature(text), arguments, keywords) for text in overloads)
 
-        if self._trace.path.traps and len(self.api.overloads(key)) > 1:
-            self._trace.probe()
         if accepted(signatures) or not (older := next(filter(accepted, self.api.overloads(key)), None)):
             return
         forms = " or ".join(

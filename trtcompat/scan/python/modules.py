@@ -1,6 +1,7 @@
 """The project's modules: parsing them, and finding the one that an import means."""
 
 import ast
+import bisect
 import functools
 import os
 import re
@@ -10,37 +11,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trtcompat.findings import Location
+from trtcompat.scan.python.notebooks import Notebook, as_python
 from trtcompat.scan.sources import Source, Unreadable, read_source
 
-__all__ = ["Module", "Project", "parse", "syntax_problem"]
+__all__ = ["Module", "Project"]
 
 _PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, SyntaxError) and "too many" not in error.msg:
-        return (
-            f"it does not parse (line {error.lineno}: {error.msg}); it may be Python 2, or need a newer "
-            "Python to scan it"
-        )
-    return "it is nested too deeply"
-
-
-def parse(data: bytes) -> ast.Module:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(data.decode())
-    except _PARSE_ERRORS as error:
-        raise Unreadable(_explain(error)) from error
-
-
-def syntax_problem(data: bytes) -> str:
-    try:
-        parse(data)
-    except Unreadable as error:
-        return str(error)
-    return ""
+def _explain(error: Exception, first_line: int) -> str:
+    if not isinstance(error, SyntaxError) or "too many" in error.msg:
+        return "it is nested too deeply"
+    line = (error.lineno or first_line) - first_line + 1
+    return f"it does not parse (line {line}: {error.msg}); it may be Python 2, or need a newer Python to scan it"
 
 
 class Module:
@@ -48,8 +31,10 @@ class Module:
         self.source = source
         self.scanned = scanned
         """False for a module that is read only because a scanned one imports it."""
-        self.code: bytes = getattr(source, "python", source.data)
-        self.problem = ""
+        self.spots: list[int] = []
+        """The offsets of the words that make it worth evaluating, in order."""
+        self.problems: list[str] = []
+        """Why it, or some cell of it, was not checked."""
 
     @property
     def is_parsed(self) -> bool:
@@ -57,12 +42,32 @@ class Module:
 
     @functools.cached_property
     def tree(self) -> ast.Module:
-        """Empty if the file does not parse; `problem` then says why."""
+        """Without what does not parse."""
+        if not isinstance(self.source, Notebook):
+            return ast.Module(self._parse(self.source.data, None, 1), [])
+        body = []
+        for (line, number), cell in zip(self.source.cells, self.source.texts, strict=True):
+            body += self._parse(as_python(cell), number, line)
+        return ast.Module(body, [])
+
+    def _parse(self, code: bytes, cell: int | None, line: int) -> list[ast.stmt]:
         try:
-            return parse(self.code)
-        except Unreadable as error:
-            self.problem = str(error)
-            return ast.Module([], [])
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return ast.parse("\n" * (line - 1) + code.decode()).body
+        except _PARSE_ERRORS as error:
+            self.problems.append(("" if cell is None else f"cell {cell}: ") + _explain(error, line))
+            return []
+
+    def count_spots(self, node: ast.AST) -> int:
+        if not self.spots:
+            return 0
+        decorators = getattr(node, "decorator_list", None)
+        first = self.start(decorators[0] if decorators else node)
+        return bisect.bisect_left(self.spots, self.end(node)) - bisect.bisect_left(self.spots, first)
+
+    def has_spot(self, node: ast.AST) -> bool:
+        return self.count_spots(node) > 0
 
     @functools.cached_property
     def folder(self) -> str:

@@ -1,18 +1,17 @@
-"""A notebook's code cells as one Python module, and its shell lines as a script with the same offsets."""
+"""A notebook's code cells, as Python and as shell. Either keeps each byte at its offset."""
 
 import json
 import re
 import textwrap
 from dataclasses import dataclass, field
 
-from trtcompat.scan.python.modules import syntax_problem
-from trtcompat.scan.sources import Source, Unreadable, blank, mentions_tensorrt
-from trtcompat.scan.upgrade import Gap
+from trtcompat.scan.sources import Source, Unreadable, blank
 
-__all__ = ["Notebook", "read_notebook"]
+__all__ = ["Notebook", "as_python", "read_notebook"]
 
 _SHELL_CELL = re.compile(rb"\s*%%(?:bash|sh|script +(?:ba)?sh|(?:write)?file +\S+\.sh)\b[^\n]*")
 _PYTHON_CELL = re.compile(rb"\s*%%(?:time|timeit|capture|prun|python3?|(?:write)?file +(?:-a +)?\S+\.py)\b[^\n]*")
+_TEXT = re.compile(rb"""(?s)#[^\n]*|("{3}|'{3}).*?\1|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
 _TIMED = re.compile(rb"(?m)^([ \t]*)%(?:time|timeit|prun)(?: +-\w+(?: +\d+)?)* +(?=\S)")
 _MAGIC = re.compile(
     rb"(?m)^([ \t]*)((?:[\w, ]+=[ \t]*)?[!%]|\?|[\w.]+\?+[ \t]*$|(?:pip|cd|ls) (?=[\w./-]))((?:\\\n|[^\n])*)"
@@ -21,27 +20,21 @@ _MAGIC = re.compile(
 
 @dataclass(eq=False)
 class Notebook(Source):
-    """`data` is the cells as the user wrote them."""
+    texts: list[bytes] = field(default_factory=list)
+    """The cells as the user wrote them; `data` joins them."""
 
-    python: bytes = b""
-    shell: bytes = b""
-    gaps: list[Gap] = field(default_factory=list)
+    @property
+    def shell(self) -> bytes:
+        return b"".join(map(_as_shell, self.texts))
 
 
 def read_notebook(file: Source) -> Notebook:
     notebook, line = Notebook(file.path, b""), 1
-    texts, pythons, shells = [], [], []
     for number, text in _code_cells(file.data):
-        python, shell = _split(text)
-        if problem := syntax_problem(python):
-            notebook.gaps.append(Gap(f"cell {number}: {problem}", mentions_tensorrt(file.data), str(file.path)))
-            python = blank(text)
         notebook.cells.append((line, number))
+        notebook.texts.append(text)
         line += text.count(b"\n")
-        texts.append(text)
-        pythons.append(python)
-        shells.append(shell)
-    notebook.data, notebook.python, notebook.shell = b"".join(texts), b"".join(pythons), b"".join(shells)
+    notebook.data = b"".join(notebook.texts)
     return notebook
 
 
@@ -63,21 +56,37 @@ def _code_cells(data: bytes) -> list[tuple[int, bytes]]:
     return [(number, text) for number, text in enumerate(plain, 1) if text.strip()]
 
 
-def _split(text: bytes) -> tuple[bytes, bytes]:
-    if header := _SHELL_CELL.match(text):
-        return blank(text), blank(header[0]) + text[header.end() :]
+def _magics(text: bytes) -> list[re.Match[bytes]]:
+    """A line that starts with % or ! inside brackets or a string is Python's."""
+    masked = _TEXT.sub(lambda literal: blank(literal[0]), text)
+    found, depth, position = [], 0, 0
+    for magic in _MAGIC.finditer(text):
+        between = masked[position : magic.start()]
+        depth += sum(map(between.count, b"([{")) - sum(map(between.count, b")]}"))
+        position = magic.start()
+        if depth <= 0 and masked[magic.start(2) : magic.end(2)].strip():
+            found.append(magic)
+            position = magic.end()
+    return found
+
+
+def as_python(text: bytes) -> bytes:
     if header := _PYTHON_CELL.match(text):
         text = blank(header[0]) + text[header.end() :]
     elif text.lstrip().startswith(b"%%"):
-        return blank(text), blank(text)
-    if not syntax_problem(text):
-        return text, blank(text)
-    text = _TIMED.sub(lambda timed: timed[1] + b"0;".ljust(len(timed[0]) - len(timed[1])), text)
-    shell = bytearray(blank(text))
-    for magic in _MAGIC.finditer(text):
-        shell[magic.start(3) : magic.end(3)] = magic[3]
-    python = _MAGIC.sub(lambda magic: magic[1] + b"0" + blank(magic[0])[len(magic[1]) + 1 :], text)
+        return b""
+    python = bytearray(_TIMED.sub(lambda timed: timed[1] + b"0;".ljust(len(timed[0]) - len(timed[1])), text))
+    for magic in _magics(bytes(python)):
+        python[magic.start(2) : magic.end()] = b"0" + blank(text[magic.start(2) + 1 : magic.end()])
     # IPython takes a cell that is indented as a whole.
-    return textwrap.dedent(python.decode()).encode() if re.match(rb"(?:[ \t]*\n)*[ \t]+\S", python) else python, bytes(
-        shell
-    )
+    indented = re.match(rb"(?:[ \t]*\n)*[ \t]+\S", python)
+    return textwrap.dedent(python.decode()).encode() if indented else bytes(python)
+
+
+def _as_shell(text: bytes) -> bytes:
+    if header := _SHELL_CELL.match(text):
+        return blank(header[0]) + text[header.end() :]
+    shell = bytearray(blank(text))
+    for magic in _magics(text):
+        shell[magic.start(3) : magic.end(3)] = magic[3]
+    return bytes(shell)

@@ -3,6 +3,7 @@
 import ast
 import bisect
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ __all__ = ["Reach"]
 
 # A name in more files than this is too common for its uses to be told from those of its namesakes.
 _MAX_FILES = 8
+_MAX_SEARCHES = 60
 _MAX_DEPTH = 4
 _PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "property", "cached_property", "no_grad", "contextmanager"}
@@ -39,6 +41,15 @@ class Reach:
                 index[word].append(module)
         return index
 
+    def _users(self, word: bytes) -> Sequence[Module]:
+        """A few names are quicker searched for than indexed."""
+        if len(self._unused) > _MAX_SEARCHES:
+            return self._index.get(word, ())
+        whole = re.compile(rb"%s\b(?<!\w%s)" % (re.escape(word), re.escape(word)))
+        modules = self._interpreter.project.modules
+        found = (module for module in modules if word in module.source.data and whole.search(module.source.data))
+        return list(itertools.islice(found, _MAX_FILES + 1))
+
     def is_dead(self, module: Module, origin: Origin, depth: int = 0) -> bool:
         names = [getattr(node, "name", "") for node in origin if decorator_names(node) <= _PLAIN_DECORATORS]
         if any(self._is_unused(module, name, depth) for name in names if name and not name.startswith("__")):
@@ -49,7 +60,7 @@ class Reach:
         """The empty name stands for the module itself."""
         if (module, name) not in self._unused:
             self._unused[module, name] = False
-            users = self._index.get((name or module.name).encode(), ())
+            users = self._users((name or module.name).encode(errors="replace"))
             if (
                 len(users) <= _MAX_FILES
                 and depth < _MAX_DEPTH
@@ -67,7 +78,7 @@ class Reach:
         """For each use in `user`, whether it is dead."""
         word = name or module.name
         pattern = rb"\b%s\b" if name else rb"import[^\n]*\b%s\b|\b%s\b[^\n]*import"
-        found = re.finditer(pattern.replace(b"%s", re.escape(word.encode())), user.source.data)
+        found = re.finditer(pattern.replace(b"%s", re.escape(word.encode(errors="replace"))), user.source.data)
         lines = [user.source.line_of(match.start()) for match in found]
         trace = self._interpreter.trace
         for chain in _chains(user.tree, lines):
@@ -79,6 +90,7 @@ class Reach:
                 )
                 if name and any(getattr(node, "name", "") == name for node in origin):
                     continue
+                bisect.insort(user.spots, user.start(chain[-1]))
                 self._interpreter.check(user)
                 guarded = any(trace.is_dead(user, node) or node in trace.shielded for node in chain)
                 yield guarded or self.is_dead(user, origin, depth + 1)

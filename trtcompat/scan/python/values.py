@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -82,10 +82,17 @@ class InspectorReport(Value):
 
 @dataclass(frozen=True)
 class Imported(Value):
-    """A module of the project, or a name in one. The module is read only if the value is used."""
+    """A module of the project."""
 
     module: Module
-    name: str = ""
+
+
+@dataclass(eq=False)
+class Deferred(Value):
+    """Worked out only if it is used: most of what a module imports and defines never is."""
+
+    compute: Callable[[], Value]
+    value: Value | None = None
 
 
 @dataclass(frozen=True)
@@ -100,10 +107,14 @@ class Function(Value):
 class Class(Value):
     node: ast.ClassDef
     body: Frame
-    bases: list[Value]
+    declared_bases: list[Value]
     stored: dict[str, Value] = field(default_factory=dict)
     """What its methods assign to attributes of `self`."""
     writers: dict[str, list[Function]] | None = None
+
+    @property
+    def bases(self) -> list[Value]:
+        return [force(base) for base in self.declared_bases]
 
 
 @dataclass(frozen=True)
@@ -117,6 +128,15 @@ MODULE = Name("")
 NONE = Constant(None)
 
 
+def force(value: Value) -> Value:
+    if not isinstance(value, Deferred):
+        return value
+    if value.value is None:
+        value.value = UNKNOWN  # What a definition that refers to itself comes to.
+        value.value = force(value.compute())
+    return value.value
+
+
 def is_versioned(value: Value) -> bool:
     if isinstance(value, Items):
         return any(map(is_versioned, value.items))
@@ -125,6 +145,13 @@ def is_versioned(value: Value) -> bool:
 
 def is_tensorrt(value: Value) -> bool:
     return isinstance(value, Name | Instance)
+
+
+def matters(values: Iterable[Value]) -> bool:
+    """Whether any is, or holds, something of TensorRT's or of its version."""
+    return any(
+        is_tensorrt(one) or is_versioned(one) or (isinstance(one, Items) and matters(one.items)) for one in values
+    )
 
 
 def unknown_from(*values: Value) -> Unknown:
@@ -154,6 +181,11 @@ def sequence(items: list[Value], kind: type = tuple) -> Value:
 def join(values: Iterable[Value]) -> Value:
     """What can be said of a value that is one of these. None stands for "not set yet", so it gives way."""
     options = list(values)
+    if len(options) == 1:
+        return options[0]
+    if any(isinstance(value, Deferred) for value in options):
+        later = tuple(options)
+        return Deferred(lambda: join(map(force, later)))
     options = [value for value in options if not _is_placeholder(value)] or options or [UNKNOWN]
     first = options[0]
     if all(value == first for value in options):
