@@ -44,7 +44,10 @@ class Bench:
                 run(command, cwd=self.folder, POLYGRAPHY_USE_TENSORRT_RTX=1)
 
     def bare(self, models: list[Path]) -> None:
-        script, env = Path(__file__).with_name("bare.py"), {**os.environ, "PYTHONPATH": ""}
+        script, env = (
+            Path(__file__).with_name("bare.py"),
+            {**os.environ, "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""},
+        )
         both = [subprocess.Popen([programs / "python", script, *models], env=env) for programs in self.programs]
         if any(process.wait() for process in both):
             sys.exit("the bare calls failed")

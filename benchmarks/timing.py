@@ -11,7 +11,7 @@ TRTCOMPAT = [sys.executable, "-m", "trtcompat"]
 
 
 def run(command: Sequence[object], ok: Sequence[int] = (0,), cwd: object = None, **variables: object) -> str:
-    env = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **{name: str(value) for name, value in variables.items()}}
     ended = subprocess.run(list(map(str, command)), env=env, cwd=cwd, capture_output=True, text=True, check=False)
     if ended.returncode not in ok:
         sys.exit(f"{command} gave exit code {ended.returncode}:\n{ended.stdout}\n{ended.stderr}")

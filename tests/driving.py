@@ -47,7 +47,7 @@ class User:
         self.folder.mkdir(parents=True)
         self.cache = self.new_cache("cache")
         inherited = {name: value for name, value in os.environ.items() if name != "TRTCOMPAT_JOIN"}
-        self.env = {**inherited, "TRTCOMPAT_CACHE": str(self.cache), "COLUMNS": "200"}
+        self.env = {**inherited, "TRTCOMPAT_CACHE": str(self.cache), "COLUMNS": "200", "PYTHONDONTWRITEBYTECODE": ""}
 
     def new_cache(self, name):
         (self.home / name / "v1").mkdir(parents=True)

@@ -73,13 +73,16 @@ def embedding():
     return model(nodes, inputs, [tensor("y", ["batch", "length", 8])], constants)
 
 
-def scatter(after=()):
-    """Builds under RTX 1.4 and not from 1.5. `after` names operators that follow the scatter."""
-    cache, names = [1, 1, 4, 4], [*(f"t{index}" for index in range(len(after))), "y"]
-    nodes = [node("TensorScatter", ["cache", "update", "pos"], [names[0]], name="write")]
-    nodes += [node(operator, [names[index]], [names[index + 1]]) for index, operator in enumerate(after)]
-    update = {"update": np.arange(4, dtype=np.float32).reshape(1, 1, 1, 4)}
-    return model(nodes, [tensor("cache", cache), tensor("pos", [1], INT64)], [tensor("y", cache)], update, opset=24)
+def scatter(neighbours=0):
+    """Builds under RTX 1.4 and not from 1.5. `neighbours` is how many harmless nodes stand before it and after it."""
+    cache, update = [1, 1, 4, 4], {"update": np.arange(4, dtype=np.float32).reshape(1, 1, 1, 4)}
+    inputs, outputs = [tensor("cache", cache), tensor("pos", [1], INT64)], [tensor("y", cache)]
+    nodes = [node("Tanh", [f"t{index}"], [f"t{index + 1}"]) for index in range(2 * neighbours)]
+    nodes.insert(neighbours, node("TensorScatter", ["cache", "update", "pos"], ["y"], name="write"))
+    if neighbours:
+        inputs.append(tensor("t0", [2]))
+        outputs.append(tensor(f"t{2 * neighbours}", [2]))
+    return model(nodes, inputs, outputs, update, opset=24)
 
 
 def gridsample(extra=()):

@@ -43,8 +43,10 @@ def test_with_no_gpu_the_default_is_incomplete(user):
 
 
 def test_the_node_that_the_builder_refuses_is_found(user):
-    ended = user("check", graphs.save(user.folder, "m", graphs.scatter(after=("Relu", "Neg", "Exp"))), *BUILT)
-    assert "at write (TensorScatter)" in ended.findings("build-regression")[0]["message"]
+    ended = user("check", graphs.save(user.folder, "m", graphs.scatter(neighbours=3)), *BUILT)
+    message = ended.findings("build-regression")[0]["message"]
+    assert "at write (TensorScatter)" in message
+    assert "write" not in message.partition("(TensorScatter)")[2]  # So it was not read from TensorRT's words.
 
 
 def test_a_downgrade_names_the_node_that_does_not_parse(user):
@@ -229,8 +231,8 @@ def test_a_plugin_that_crashes_or_hangs_is_that_models_outcome(user, fault, outc
         "plugin.c", f'{headers}__attribute__((constructor)) void start(void) {{ if (getenv("IS_NEW")) {{ {fault} }} }}'
     )
     subprocess.run(["cc", "-shared", "-fPIC", "plugin.c", "-o", "plugin.so"], cwd=user.folder, check=True)
-    matrix = '[env.new]\ntensorrt = "rtx-1.6"\nvariables.IS_NEW = "1"\n[model."a.onnx"]\nplugins = "plugin.so"\ntimeout = 6\n'
-    user.write("trtcompat.toml", matrix)
+    matrix = 'env.new = { tensorrt = "rtx-1.6", variables.IS_NEW = "1" }\n'
+    user.write("trtcompat.toml", matrix + 'model."a.onnx" = { plugins = "plugin.so", timeout = 6 }')
     for name in "ab":
         graphs.save(user.folder, name, graphs.unary("Relu"))
     ended = user("check", ".", "--from", "rtx-1.4", "--to", "new", "--require", "build")

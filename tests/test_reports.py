@@ -97,7 +97,7 @@ def contrast(colors):
     return (light + 0.05) / (dark + 0.05)
 
 
-COLORS = """() => [...document.querySelectorAll("h1, h2, p, .badge, .aside, a, dt, th, pre, code")].slice(0, 400).map((node) => {
+COLORS = """() => [...document.querySelectorAll("h1, h2, p, span, a, dt, th, pre, code")].slice(0, 400).map((node) => {
     let behind = node;
     while (getComputedStyle(behind).backgroundColor === "rgba(0, 0, 0, 0)") behind = behind.parentElement;
     return [getComputedStyle(node).color, getComputedStyle(behind).backgroundColor];

@@ -1,11 +1,14 @@
 """One model under one release: the build and run jobs, and what is cached of them."""
 
+import json
+import re
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
-from typing import Any
 
 import msgspec
 
+from trtcompat.compare.bisection import first_change
 from trtcompat.execution.host import Host
 from trtcompat.execution.supervisor import Reply
 from trtcompat.protocol import Step
@@ -14,6 +17,9 @@ from trtcompat.store.observations import Built, Feeds, ModelFile, Ran, Side, Ten
 from trtcompat.store.settings import EnvironmentSpec, ModelSettings
 
 Cases = Mapping[str, Tensors]
+_LOCATE_SECONDS = 120
+# Where in TensorRT an error arose. The rest of its text names layers, which differ between parts of a graph.
+_ORIGIN = re.compile(r"Error Code \d+|\w+\.(?:cpp|h)\b")
 
 
 def blobs_of(cases: Cases) -> set[str]:
@@ -96,8 +102,19 @@ class Subject:
             return Built(step=Step.OK, plan=self._plan)
         return self.build(self.host.scratch)
 
-    def build(self, keep: Blobs, instrument: str | list[str] | None = None) -> Built:
-        reply = self._ask("building.build", keep=keep, instrument=instrument, **self._build_options())
+    def build(self, keep: Blobs, instrument: str | list[str] | None = None, part: str = "") -> Built:
+        """`part` is a blob that holds a piece of the graph to build instead."""
+        reply = self._ask(
+            "building.build",
+            filter(None, [part]),
+            keep,
+            part=part,
+            instrument=instrument,
+            shapes=self.feeds.shapes,
+            values=self.feeds.values,
+            precision=self.settings.precision,
+            precisions=self.file.precisions,
+        )
         fields = reply.result or {"step": reply.step, "message": reply.message}
         built = msgspec.convert({**reply.last("parsed"), **fields}, Built)
         shortfall = self.host.environment(self.spec).info.shortfall
@@ -117,18 +134,26 @@ class Subject:
             self.host.worker(self.spec, self.role).stop()
 
     def _locate_failure(self, built: Built) -> Built:
-        if built.step is not Step.BUILD_ERROR or not built.ports or not self.file.nodes:
+        """The builder seldom names a node, so find the shortest beginning of the graph that fails the same way."""
+        if built.step is not Step.BUILD_ERROR or not built.ports:
             return built
-        reply = self._ask("building.locate", [self.file.nodes], nodes=self.file.nodes, **self._build_options())
-        return msgspec.structs.replace(built, node=reply.result["node"]) if reply.result else built
+        labels = [node["label"] for node in json.loads(self.host.cache.blobs.path(self.file.nodes).read_bytes())]
+        deadline = time.monotonic() + _LOCATE_SECONDS
 
-    def _build_options(self) -> dict[str, Any]:
-        return {
-            "shapes": self.feeds.shapes,
-            "values": self.feeds.values,
-            "precision": self.settings.precision,
-            "precisions": self.file.precisions,
-        }
+        def fails(count: int) -> bool | None:
+            if time.monotonic() > deadline:
+                return None
+            request = {"job": "preparing.cut", "model": model_paths(self.host, self.file, None)[0], "count": count}
+            cut = self.host.ask(None, self.role, request, self.settings.timeout, keep=self.host.scratch).result
+            if not cut:
+                return None
+            part = self.build(self.host.scratch, part=cut["model"])
+            is_same = part.step is built.step and _ORIGIN.findall(part.message) == _ORIGIN.findall(built.message)
+            return False if part.step is Step.OK else True if is_same else None
+
+        good, bad = first_change(len(labels) + 1, fails)
+        first, last = (labels[good], labels[bad - 1]) if labels else ("", "")
+        return msgspec.structs.replace(built, node=last if first == last else f"one of {first} to {last}")
 
     def _ask(self, job: str, blobs: Iterable[str] = (), keep: Blobs | None = None, **fields: object) -> Reply:
         model, plugins = model_paths(self.host, self.file, self.spec)

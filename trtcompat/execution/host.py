@@ -126,6 +126,9 @@ class Host:
             str(environment.release.flavor if environment.release else ""),
         ]
         if not environment.prefix:
+            if os.environ.get("PYTHONDONTWRITEBYTECODE"):
+                # Common in images, and it triples a worker's start. Honour it by writing only into our own cache.
+                variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(self.cache.folder / "bytecode")}
             return Worker(command, variables, self.work, self.children)
         settings = [f"{name}={value}" for name, value in variables.items()]
         prefix = fill_prefix(environment.prefix, self.installer, self.work, self.gpu)

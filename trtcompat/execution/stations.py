@@ -132,7 +132,7 @@ def _canceller(station: _Station) -> Any:
         """Dask cannot stop a running task, so stop its processes when its controller has gone."""
 
         def transition(self, key: object, start: str, finish: str, **_: object) -> None:
-            if finish == "cancelled" and key == station.key:
+            if (start, finish) == ("executing", "released") and key == station.key:
                 station.cancel()
 
     return StopWithController()

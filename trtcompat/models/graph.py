@@ -99,6 +99,19 @@ class Graph:
         return max(sizes.items(), key=lambda item: item[1], default=("", 0))
 
 
+def first_nodes(path: Path, count: int) -> bytes:
+    """The model up to a node, with the loose ends as its outputs."""
+    whole, model = Graph.read(path), onnx.load(path, load_external_data=False)
+    nodes, graph = whole.node_list()[:count], model.graph
+    used = {name for node in nodes for name in node["inputs"]} - {port.name for port in whole.outputs}
+    ends = [name for node in nodes for name in node["outputs"] if name not in used]
+    del graph.node[count:], graph.output[:]
+    for name in ends:
+        kind = whole.tensors.get(name, (0, None))[0] or TensorProto.FLOAT
+        graph.output.append(onnx.helper.make_tensor_value_info(name, kind, None))
+    return bytes(model.SerializeToString())
+
+
 def _item_bytes(kind: int) -> int:
     return int(onnx.helper.tensor_dtype_to_np_dtype(kind).itemsize) if kind else 0
 

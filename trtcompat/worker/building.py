@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import json
 import re
 import time
 from collections.abc import Iterator
@@ -19,7 +18,6 @@ from trtcompat.worker import footprint
 from trtcompat.worker.tensors import write_bytes
 
 _FLAGS = {"fp16": "FP16", "bf16": "BF16", "int8": "INT8"}
-_LOCATE_SECONDS = 120
 
 
 class _Refused(Exception):
@@ -34,7 +32,7 @@ def build(job: Job) -> dict[str, Any]:
     footprint.reset_peak()
     began = time.perf_counter()
     try:
-        parsed = _Parsed(line, job.request)
+        parsed = _Parsed(line, job)
         job.emit("parsed", ports=parsed.ports(), precisions=parsed.configure())
         if job.request.get("instrument"):
             parsed.instrument(job.request["instrument"])
@@ -54,24 +52,6 @@ def build(job: Job) -> dict[str, Any]:
         "plan_bytes": plan.nbytes,
         "host_bytes": footprint.peak_bytes(),
     }
-
-
-def locate(job: Job) -> dict[str, str]:
-    """The builder seldom names a node, so find the shortest beginning of the graph that it refuses."""
-    line, nodes = detect(), json.loads((job.folder / job.request["nodes"]).read_bytes())
-    good, bad, deadline = 0, len(nodes), time.monotonic() + _LOCATE_SECONDS
-    while bad - good > 1 and time.monotonic() < deadline:
-        middle = (good + bad) // 2
-        parsed = _Parsed(line, job.request)
-        parsed.configure()
-        try:
-            if parsed.cut_after(nodes[:middle]):
-                parsed.plan()
-            good = middle
-        except TensorRTError:
-            bad = middle
-    first, last = nodes[good]["label"], nodes[bad - 1]["label"]
-    return {"node": last if first == last else f"one of {first} to {last}"}
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -99,7 +79,8 @@ def load_plugins(line: ApiLine, paths: list[str]) -> str:
 
 
 class _Parsed(Build):
-    def __init__(self, line: ApiLine, request: dict[str, Any]) -> None:
+    def __init__(self, line: ApiLine, job: Job) -> None:
+        request = job.request
         if problem := load_plugins(line, request["plugins"]):
             raise _Refused(Step.PARSE_ERROR, problem)
         super().__init__(line)
@@ -107,7 +88,10 @@ class _Parsed(Build):
         self.parser = line.module.OnnxParser(self.network, self.log.logger)  # It owns the weights.
         if request["version_compatible"]:
             self.config.set_flag(line.module.BuilderFlag.VERSION_COMPATIBLE)
-        if not self.parser.parse_from_file(request["model"]):
+        # A part of the graph still finds its external weights beside the whole.
+        self.part = (job.folder / request["part"]).read_bytes() if request.get("part") else b""
+        path = request["model"]
+        if not (self.parser.parse(self.part, path) if self.part else self.parser.parse_from_file(path)):
             raise self._parse_error()
         self.inputs = [self.network.get_input(index) for index in range(self.network.num_inputs)]
         self.outputs = [self.network.get_output(index) for index in range(self.network.num_outputs)]
@@ -170,18 +154,6 @@ class _Parsed(Build):
         for tensor in self._tensors():
             if tensor.name in names and not (tensor.is_network_output or tensor.is_shape_tensor):
                 self.network.mark_output(tensor)
-
-    def cut_after(self, nodes: list[dict[str, Any]]) -> bool:
-        """Make the loose ends of these first nodes the only outputs. False if there are none."""
-        ends = {name for node in nodes for name in node["outputs"]} - {
-            name for node in nodes for name in node["inputs"]
-        }
-        for tensor in self.outputs:
-            self.network.unmark_output(tensor)
-        for tensor in self._tensors():
-            if tensor.name in ends and not tensor.is_network_output:
-                self.network.mark_output(tensor)
-        return bool(self.network.num_outputs)
 
     def _tensors(self) -> Iterator[Any]:
         for layer in (self.network.get_layer(index) for index in range(self.network.num_layers)):

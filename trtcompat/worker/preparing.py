@@ -6,7 +6,7 @@ from typing import Any
 
 from trtcompat.errors import InputError, UnsupportedError
 from trtcompat.models.feeds import Choices, make_feeds, profile_of
-from trtcompat.models.graph import Graph
+from trtcompat.models.graph import Graph, first_nodes
 from trtcompat.protocol import Job, Step
 from trtcompat.worker.tensors import read_tensors, write_bytes, write_tensors
 
@@ -23,6 +23,10 @@ def inspect(job: Job) -> dict[str, Any]:
     except (InputError, UnsupportedError) as error:
         return {"problem": str(error)}
     return result
+
+
+def cut(job: Job) -> dict[str, str]:
+    return {"model": write_bytes(job, first_nodes(Path(job.request["model"]), job.request["count"]))}
 
 
 def reference(job: Job) -> dict[str, Any]:
