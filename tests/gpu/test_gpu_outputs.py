@@ -11,6 +11,12 @@ from graphs import node, tensor
 UNTIMED = ("--checks", "contract,outputs,divergence,precision,memory,engine")
 
 
+def test_suites_and_library(gpu_user):
+    shutil.copytree(REPOSITORY / "tests/target", gpu_user.folder / "tests")
+    ended = gpu_user("run", "rtx-1.4", "rtx-1.6", "--tests", "tests")
+    assert (ended.code, ended.report["depth"], ended.report["not_verified"]) == (0, "execute", [])
+
+
 def test_known_models(gpu_user):
     graphs.known_cases(gpu_user.folder / "models")
     ended = gpu_user("check", "models", *CROSSING, *UNTIMED)
@@ -56,11 +62,6 @@ def test_changes_that_polygraphy_passes(gpu_user, old, new, rule):
 
 def test_every_kind_of_input_and_output(gpu_user):
     folder = gpu_user.folder / "models"
-    count = [node("ReduceSum", ["x"], ["sum"], keepdims=0), node("Abs", ["sum"], ["limit"])]
-    count += [node("Cast", ["limit"], ["n"], to=graphs.INT32), node("Add", ["n", "one"], ["m"])]
-    count += [node("Range", ["zero", "m", "one"], ["y"])]
-    numbers = {"zero": np.int32(0), "one": np.int32(1)}
-    counted = graphs.model(count, [tensor("x", [64])], [tensor("y", ["n"], graphs.INT32)], numbers)
     sign = graphs.model(
         [node("Less", ["x", "z"], ["y"])], [tensor("x", [9])], [tensor("y", [9], graphs.BOOL)], {"z": np.float32(0)}
     )
@@ -70,7 +71,6 @@ def test_every_kind_of_input_and_output(gpu_user):
         "dynamic": graphs.matmul(batch="n"),
         "nan": graphs.unary("Log", shape=(64,)),
         "boolean": sign,
-        "counted": counted,
         "hostile": graphs.unary("Relu", x="../x", y="<script>alert(1)</script>"),
     }
     for name, built in cases.items():
@@ -78,9 +78,8 @@ def test_every_kind_of_input_and_output(gpu_user):
     graphs.with_external_weights(folder, "external")
     ended = gpu_user("check", "models", *CROSSING, *UNTIMED)
     for model in ended.report["models"]:
-        if model["outcome"] != "fails-in-both" or "counted" not in model["name"]:  # RTX has no data-dependent shapes.
-            assert (model["verdict"], model["depth"]) == ("compatible", "execute"), model
-            assert "onnxruntime agrees" in model["answers"]["outputs"]
+        assert (model["verdict"], model["depth"]) == ("compatible", "execute"), model
+        assert "onnxruntime agrees" in model["answers"]["outputs"]
     assert "min, opt, max" in ended.model("expand")["answers"]["outputs"]
 
 

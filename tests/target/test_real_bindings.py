@@ -2,12 +2,17 @@
 
 import sys
 import types
+import warnings
 
+import numpy as np
 import pytest
 
 import trtcompat
 from trtcompat import Capability, Ledger, Status
 from trtcompat.runtime.dry_run import allocator_base, stream_comes_first
+from trtcompat.runtime.engines import build_plan, load_engine
+from trtcompat.runtime.runner import Runner
+from trtcompat.suites import networks
 from trtcompat.suites.test_allocator import HostMemory
 
 needs_async = pytest.mark.trt_requires(Capability.ASYNC_ALLOCATOR)
@@ -172,3 +177,44 @@ def test_a_double_never_promotes(trt):
     result = trtcompat.prove_debug_listener(Context(), opt_in=True)
     assert (result.status, result.invocation_count, result.runtime_smoke_ready) == ("blocked", 0, False)
     assert "tensorrt" in result.runtime_package_key
+
+
+@pytest.mark.trt_depth("execute")
+@pytest.mark.trt_requires(Capability.BUILDER)
+def test_outputs_whose_shape_comes_from_the_output_allocator(trt_line):
+    class Undecided(Runner):
+        """TensorRT-RTX builds no network with a data-dependent shape, so take every shape for one."""
+
+        def _depends_on_data(self, shape):
+            return True
+
+    bounds = ((1, 2), (3, 4), (16, 64))
+    with Undecided(trt_line, load_engine(trt_line, build_plan(trt_line, networks.crop(bounds)))) as runner:
+        for rows, columns in (*bounds, bounds[0]):
+            y = runner.infer({"x": networks.X, "size": np.array([rows, columns])})["y"]
+            assert np.array_equal(y, networks.X[:rows, :columns])
+
+
+@pytest.mark.trt_requires(Capability.BUILDER, Capability.UNFUSED_DEBUG_TENSORS)
+def test_a_listener_attached_behind_our_back_is_warned_of_and_nothing_crashes(trt, trt_runner):
+    class Mine(trt.IDebugListener):
+        def process_debug_tensor(self, *arguments):
+            return True
+
+    runner, mine = trt_runner(networks.perceptron("unfused")), Mine()
+    runner.bind({"x": networks.X})
+    runner.context.set_debug_listener(mine)
+    with warnings.catch_warnings(record=True) as caught, trtcompat.capture_tensors(runner.context) as captured:
+        runner.execute()
+    assert len(captured) > 0
+    assert runner.context.get_debug_listener() is mine or "cannot be restored" in str(caught[0].message)
+
+
+@pytest.mark.trt_requires(Capability.BUILDER, Capability.UNFUSED_DEBUG_TENSORS)
+def test_an_engine_without_debug_tensors_never_promotes(trt_runner, observe):
+    runner = trt_runner(networks.perceptron())
+    runner.bind({"x": networks.X})
+    result = trtcompat.prove_debug_listener(runner.context, runner.stream, opt_in=True)
+    observe("proof with nothing marked", result.diagnostic)
+    assert not result.real_callback_runtime
+    assert np.array_equal(runner.infer({"x": networks.X})["y"], networks.Y)

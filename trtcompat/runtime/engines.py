@@ -33,8 +33,13 @@ class Log:
 
     def first_error(self) -> str:
         """The first meaningful error since the list was cleared."""
-        meaningful = [message for message in self.errors if not _NOISE.search(message)]
-        return " ".join(next(iter(meaningful or self.errors), "TensorRT logged no error.").split())
+        first = next((message for message in self.errors if not _NOISE.search(message)), None)
+        return meaningful([first] if first else list(self.errors)[:1]) or "TensorRT logged no error."
+
+
+def meaningful(lines: list[str]) -> str:
+    """As one line, without the noise unless that is all there is."""
+    return " ".join(" ".join([line for line in lines if not _NOISE.search(line)] or lines).split())
 
 
 @functools.cache

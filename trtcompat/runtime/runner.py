@@ -128,7 +128,7 @@ class Runner:
         aliased = hasattr(self.engine, "get_aliased_input_tensor") and self.engine.get_aliased_input_tensor(name)
         if aliased:
             self._device[name] = self._device[aliased]
-        elif any(size < 0 for size in shape):  # Known only once the data has been seen.
+        elif self._depends_on_data(shape):
             self.context.set_tensor_address(name, 0)
             self.context.set_output_allocator(name, self._allocator)
             return
@@ -137,6 +137,9 @@ class Runner:
         else:
             self._device[name] = cuda.malloc(math.prod(shape) * dtype_named(self._dtype(name)).itemsize)
         self._set_address(name)
+
+    def _depends_on_data(self, shape: tuple[int, ...]) -> bool:
+        return any(size < 0 for size in shape)
 
     def _set_address(self, name: str) -> None:
         address = self._host[name].ctypes.data if name in self._host else self._device[name]

@@ -11,7 +11,7 @@ from trtcompat.errors import TensorRTError, TrtCompatError
 from trtcompat.protocol import Depth, Job, Step
 from trtcompat.runtime.arrays import dtype_name
 from trtcompat.runtime.depth import reach, why_no_builds
-from trtcompat.runtime.engines import Build, log_of
+from trtcompat.runtime.engines import Build, log_of, meaningful
 from trtcompat.runtime.lines import ApiLine, Capability, detect
 from trtcompat.runtime.profiles import set_shape_values
 from trtcompat.worker import footprint
@@ -103,7 +103,7 @@ class _Parsed(Build):
         node = f"node #{error.node()}"
         if hasattr(error, "node_name"):
             node = f"{error.node_name() or node} ({error.node_operator()})"
-        return _Refused(Step.PARSE_ERROR, " ".join(error.desc().split()), node if error.node() >= 0 else "")
+        return _Refused(Step.PARSE_ERROR, meaningful(error.desc().splitlines()), node if error.node() >= 0 else "")
 
     def ports(self) -> list[dict[str, Any]]:
         return [
