@@ -80,6 +80,10 @@ def test_special_files_neither_hang_nor_pass_in_silence(scan, tmp_path):
     assert scan({}).unread_count == 2
 
 
+def test_a_file_name_that_is_not_utf_8(scan):
+    assert scan({os.fsdecode(b"caf\xe9.py"): BREAKS}).verdict is Verdict.BREAKS
+
+
 def test_finding_nothing_to_read_is_not_compatible(scan):
     assert scan({"README.md": "trt.BuilderFlag.FP16"}).verdict is Verdict.INCOMPLETE
 
@@ -138,4 +142,5 @@ def test_a_damaged_source_is_never_fatal(scan, data):
         data.draw(st.sampled_from(["a.sh", "a.yml", "Makefile", "Dockerfile"])) if case.suffix == ".sh" else case.name
     )
     result = scan({name: b"".join(kept)}, only=name)
+    assert not [gap for gap in result.gaps if "trtcompat failed" in gap]
     assert all(1 <= one.location.line <= len(kept) for one in result.findings)

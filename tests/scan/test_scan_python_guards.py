@@ -346,6 +346,11 @@ FLAGS_ELSEWHERE = {
 }
 
 
+def test_namesakes_in_other_files_do_not_keep_a_function_alive(check):
+    text = PRELUDE + "def _old(engine):\n    return engine.device_memory_size\nsize = _old if MAJOR < 11 else None\n"
+    check({f"copy{index}.py": text for index in range(12)})
+
+
 def test_flags_defined_elsewhere(check):
     check(FLAGS_ELSEWHERE)
 

@@ -57,6 +57,7 @@ def _is_glob_match(name: str, pattern: str) -> bool:
     )
 
 
+@functools.cache
 def absence(domain: Domain, name: str, target: Release) -> Absence:
     table = load_table(domain)
     forms = table.forms(name, target.flavor)

@@ -1,5 +1,6 @@
 """TensorRT requirements, wherever a project states them."""
 
+import bisect
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -96,14 +97,14 @@ def _pin(match: re.Match[bytes]) -> Pin:
 
 def _in_requirement_keys(data: bytes, matches: list[re.Match[bytes]]) -> list[re.Match[bytes]]:
     """Leave out the likes of `keywords = ["tensorrt"]`. No TOML reader gives positions, so the text is read."""
-    kept = []
-    for match in matches:
-        before = [key for key in _KEY.finditer(data) if key.start() <= match.start("name")]
-        table = next((key[1] for key in reversed(before) if key[1]), b"")
-        key = before[-1][2] or b"" if before else b""
-        if _LISTS_REQUIREMENTS.search(table) or _LISTS_REQUIREMENTS.search(key):
-            kept.append(match)
-    return kept
+    starts, names, table = [0], [b""], b""
+    for key in _KEY.finditer(data):
+        table = key[1] or table
+        starts.append(key.start())
+        names.append(table + b" " + (key[2] or b""))
+    return [
+        one for one in matches if _LISTS_REQUIREMENTS.search(names[bisect.bisect_right(starts, one.start("name")) - 1])
+    ]
 
 
 def _setup_requirements(source: Source) -> set[int]:

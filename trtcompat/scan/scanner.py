@@ -15,7 +15,14 @@ from trtcompat.scan.build_scripts import check_build_script
 from trtcompat.scan.files import Kind, discover, kind_of
 from trtcompat.scan.pins import check_pins
 from trtcompat.scan.result import ScanResult
-from trtcompat.scan.sources import MAX_NOTEBOOK_BYTES, Source, Unreadable, file_mentions_tensorrt, read_source
+from trtcompat.scan.sources import (
+    MAX_NOTEBOOK_BYTES,
+    Source,
+    Unreadable,
+    file_mentions_tensorrt,
+    read_source,
+    why_unread,
+)
 from trtcompat.scan.upgrade import Gap, Upgrade
 from trtcompat.scan.waivers import Baseline, IgnoreComments
 
@@ -97,8 +104,8 @@ class _Scanner:
                 return
             self.file_count += 1
             self._read(path, kind)
-        except (Unreadable, OSError, RecursionError) as error:
-            self.upgrade.gaps.append(Gap(_reason(error), _could_hide_a_break(path, kind), str(path)))
+        except Exception as error:
+            self.upgrade.gaps.append(Gap(why_unread(error), _could_hide_a_break(path, kind), str(path)))
 
     def _read(self, path: Path, kind: Kind) -> None:
         if kind is Kind.ENGINE:
@@ -165,12 +172,6 @@ def _sniff(path: Path) -> Kind | None:
     if shebang := _SHEBANG.match(head):
         return Kind.PYTHON if shebang[1] else Kind.SHELL
     return Kind.ENGINE if read_engine_header(head) else None
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, OSError):
-        return f"it cannot be read: {error.strerror or error}"
-    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
 def _could_hide_a_break(path: Path, kind: Kind | None) -> bool:

@@ -10,7 +10,17 @@ from pathlib import Path
 
 from trtcompat.findings import Location
 
-__all__ = ["MAX_BYTES", "Source", "Unreadable", "blank", "mentions_tensorrt", "read_source", "words_of"]
+__all__ = [
+    "MAX_BYTES",
+    "Source",
+    "Unreadable",
+    "blank",
+    "file_mentions_tensorrt",
+    "mentions_tensorrt",
+    "read_source",
+    "why_unread",
+    "words_of",
+]
 
 MAX_BYTES = 4 << 20
 MAX_NOTEBOOK_BYTES = 64 << 20
@@ -23,6 +33,17 @@ _BLANKS = bytes(byte if byte == 10 else 32 for byte in range(256))
 
 class Unreadable(Exception):
     """A file, or part of one, was not checked. The message says why."""
+
+
+def why_unread(error: Exception) -> str:
+    """No file is fatal: even a fault of the scan's own costs only that file, and is reported as such."""
+    if isinstance(error, Unreadable):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"it cannot be read: {error.strerror or error}"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    return f"trtcompat failed on it ({type(error).__name__}: {error}); please report this"
 
 
 @dataclass(eq=False)

@@ -10,7 +10,7 @@ from trtcompat.scan.cpp.types import Types
 from trtcompat.scan.cpp.units import Tree, Unit, is_tensorrt_header
 from trtcompat.scan.cpp.uses import PLUGIN_METHODS, Uses, watched_names
 from trtcompat.scan.rules import Rule
-from trtcompat.scan.sources import Source, Unreadable, words_of
+from trtcompat.scan.sources import Source, why_unread, words_of
 from trtcompat.scan.upgrade import Api, Gap, Upgrade, doubted
 
 __all__ = ["check_cpp"]
@@ -48,9 +48,8 @@ def check_cpp(sources: Sequence[Source], upgrade: Upgrade, defines: Mapping[str,
             findings += [
                 doubted(finding, _doubt(unit, offset)) for offset, finding in [*located, *_directives(unit, api)]
             ]
-        except (Unreadable, RecursionError) as error:
-            reason = str(error) if isinstance(error, Unreadable) else "it is nested too deeply"
-            upgrade.gaps.append(Gap(reason, source.mentions_tensorrt or bool(present), str(source.path)))
+        except Exception as error:
+            upgrade.gaps.append(Gap(why_unread(error), source.mentions_tensorrt or bool(present), str(source.path)))
     return findings
 
 

@@ -12,7 +12,7 @@ from trtcompat.scan.python.interpreter import Interpreter
 from trtcompat.scan.python.modules import Module, Project
 from trtcompat.scan.python.reach import Reach
 from trtcompat.scan.python.triage import Triage
-from trtcompat.scan.sources import Source
+from trtcompat.scan.sources import Source, why_unread
 from trtcompat.scan.upgrade import Gap, Upgrade
 
 __all__ = ["check_python"]
@@ -34,14 +34,14 @@ def check_python(sources: Sequence[Source], upgrade: Upgrade) -> list[Finding]:
     trace, reach = interpreter.trace, Reach(interpreter)
     relevant = [module for module in project.modules if module.spots]
     for module in relevant:
-        with _nesting_limit(module):
+        with _failures_noted(module):
             interpreter.check(module)
     # Tracing the uses of the functions that have findings also shows what their callers pass them.
     list(_reachable(list(trace.observations), reach))
     interpreter.recheck_with_version_arguments()
     observations = [seen for seen in trace.observations if seen.key not in trace.patched]
     for module in relevant:
-        with _nesting_limit(module):
+        with _failures_noted(module):
             observations += _afterwards(module, interpreter, upgrade)
     findings = list(_reachable(observations, reach))
     upgrade.gaps += _gaps(project.modules)
@@ -51,17 +51,17 @@ def check_python(sources: Sequence[Source], upgrade: Upgrade) -> list[Finding]:
 
 
 @contextlib.contextmanager
-def _nesting_limit(module: Module) -> Iterator[None]:
+def _failures_noted(module: Module) -> Iterator[None]:
     try:
         yield
-    except RecursionError:
-        module.problems.append("it is nested too deeply")
+    except Exception as error:
+        module.problems.append(why_unread(error))
 
 
 def _reachable(observations: Sequence[Observation], reach: Reach) -> Iterator[Finding]:
     for seen in observations:
         dead = False
-        with _nesting_limit(seen.module):
+        with _failures_noted(seen.module):
             dead = seen.finding.severity is not Severity.NOTE and reach.is_dead(seen.module, seen.origin)
         if not dead:
             yield seen.finding

@@ -56,11 +56,13 @@ class Assignments:
             self.assign(target, value, frame, node.value)
 
     def _defer(self, node: ast.stmt, target: ast.expr, frame: Frame, compute: Callable[[], Value]) -> bool:
-        """A module's or a class's own definitions wait until they are used, unless they are under a guard."""
+        """A module's or a class's own definitions wait until they are used, unless they are or have a guard."""
         path = self._trace.path
         if not isinstance(frame.node, ast.Module | ast.ClassDef) or path.traps or path.undecided or path.guard:
             return False
         if not isinstance(target, ast.Name) or target.id in frame.names or frame.module.has_spot(node):
+            return False
+        if isinstance(getattr(node, "value", None), ast.IfExp | ast.BoolOp):
             return False
         frame.names[target.id] = Deferred(compute)
         return True

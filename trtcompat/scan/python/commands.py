@@ -2,9 +2,10 @@
 
 import ast
 import functools
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from trtcompat.findings import Finding
 from trtcompat.scan.python.frames import Origin, Trace
@@ -24,29 +25,32 @@ _TALKERS = re.compile(
 )
 _SEPARATORS = frozenset({"&&", "||", ";", "|"})
 _MAX_WORDS = 500
+_MAX_DEPTH = 30
 
 
 def check_commands(module: Module, trace: Trace, upgrade: Upgrade) -> Iterator[tuple[Finding, Origin]]:
     """Within a function, everything that is put into a variable counts, in whichever branch the target can reach."""
     reader = _Reader(module, trace)
     reader.visit(module.tree, (), "")
-    for origin, expression, doubt in reader.candidates:
-        for program, arguments in _commands(reader.words(expression, origin, doubt, frozenset())):
+    found = {tuple(reader.words(node, origin, doubt, frozenset())): origin for origin, node, doubt in reader.candidates}
+    for words, origin in found.items():
+        for program, arguments in _commands(words):
             yield from ((finding, origin) for finding in check_command(module.source, program, arguments, upgrade))
 
 
-def _commands(words: list[Word]) -> Iterator[tuple[Word, list[Word]]]:
-    for index, word in enumerate(words):
-        if is_trtexec(word.text):
-            rest = words[index + 1 :]
-            end = next((at for at, other in enumerate(rest) if other.text in _SEPARATORS), len(rest))
-            yield word, rest[:end]
+def _commands(words: Sequence[Word]) -> Iterator[tuple[Word, list[Word]]]:
+    for _, group in itertools.groupby(words, key=lambda word: word.text in _SEPARATORS):
+        command = list(dict.fromkeys(group))
+        start = next((index for index, word in enumerate(command) if is_trtexec(word.text)), None)
+        if start is not None:
+            yield command[start], command[start + 1 :]
 
 
 class _Reader:
     def __init__(self, module: Module, trace: Trace) -> None:
         self._module, self._trace = module, trace
         self._contents: dict[tuple[Origin, str], list[tuple[ast.expr, Origin, str]]] = defaultdict(list)
+        self._known: dict[object, list[Word]] = {}
         self.candidates: list[tuple[Origin, ast.expr, str]] = []
 
     def visit(self, node: ast.AST, origin: Origin, doubt: str) -> None:
@@ -133,13 +137,18 @@ class _Reader:
 
     def _held(self, key: tuple[Origin, str], doubt: str, seen: frozenset[object]) -> list[Word]:
         """A variable that is given a whole new command starts afresh, so another program's options stay its own."""
+        if key in seen or len(seen) > _MAX_DEPTH:
+            return []
+        if (key, doubt) in self._known:
+            return self._known[key, doubt]
         words: list[Word] = []
-        for value, origin, own in self._contents.get(key, ()) if key not in seen and len(seen) < 6 else ():
+        for value, origin, own in self._contents.get(key, ()):
             added = self.words(value, origin, own or doubt, seen | {key})
             restarts = (
                 words and len(added) > 1 and value in self._whole and not added[0].text.startswith(("-", UNKNOWN))
             )
             words += [Word(";", 0), *added] if restarts and key[1].encode() not in self._module.text(value) else added
+        self._known[key, doubt] = words[:_MAX_WORDS]
         return words[:_MAX_WORDS]
 
     @functools.cached_property

@@ -1,6 +1,7 @@
 """Code that uses no missing name, yet does something else on the target."""
 
 import ast
+import bisect
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -75,10 +76,10 @@ def skipped_precisions(api: Api, module: Module, dead: ast.AST, instead: Sequenc
 
 
 def converts_model(module: Module, near: ast.AST) -> bool:
-    """Whether the function around a node lowers the model's precision itself."""
-    start = module.start(near)
-    functions = (node for node in ast.walk(module.tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    scope = next((node for node in functions if module.start(node) <= start < module.end(node)), module.tree)
+    """Whether the top-level function or class around a node lowers the model's precision itself."""
+    body = module.tree.body
+    around = body[max(0, bisect.bisect_right(body, module.start(near), key=module.start) - 1)]
+    scope = around if isinstance(around, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) else module.tree
     return _CONVERTS_MODEL.search(re.sub(rb"#[^\n]*", b"", module.text(scope))) is not None
 
 

@@ -95,12 +95,15 @@ class Interpreter:
                 self.block(module.tree.body, frame)
         return self._frames[module]
 
-    def check(self, module: Module) -> None:
-        """Evaluate the module, then each function in it that has one of its spots, however deeply nested."""
+    def check(self, module: Module, only: Sequence[ast.AST] = ()) -> None:
+        """Evaluate the module, then each function in it that has a spot, or each of `only` that is a function."""
         self._checked.add(module)
         self.module_frame(module)
         functions, done = self.definitions.defined[module], 0
-        while done < len(functions):
+        for node in only:
+            if node in functions:
+                self.definitions.check(functions[node], spots=True)
+        while not only and done < len(functions):
             pending, done = list(functions.values())[done:], len(functions)
             for function in pending:
                 if module.has_spot(function.node):

@@ -4,9 +4,10 @@ import ast
 import bisect
 import functools
 import itertools
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from trtcompat.scan.python.definitions import decorator_names
 from trtcompat.scan.python.frames import Origin
@@ -31,6 +32,8 @@ class Reach:
 
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
+        self._guarding: dict[Module, bool] = {}
+        self._words: dict[Module, dict[bytes, list[int]]] = {}
         self._unused: dict[tuple[Module, str], bool] = {}
 
     @functools.cached_property
@@ -41,64 +44,77 @@ class Reach:
                 index[word].append(module)
         return index
 
-    def _users(self, word: bytes) -> Sequence[Module]:
-        """A few names are quicker searched for than indexed."""
-        if len(self._unused) > _MAX_SEARCHES:
-            return self._index.get(word, ())
+    def _users(self, module: Module, word: bytes) -> Sequence[Module]:
+        """The files that have the word, but for those that have a namesake of their own and never name the module."""
         whole = re.compile(rb"%s\b(?<!\w%s)" % (re.escape(word), re.escape(word)))
-        modules = self._interpreter.project.modules
-        found = (module for module in modules if word in module.source.data and whole.search(module.source.data))
+        # A few names are quicker searched for than indexed.
+        files = self._index.get(word, ()) if len(self._unused) > _MAX_SEARCHES else self._interpreter.project.modules
+        own, stem = b"def %s(" % word, os.fsencode(module.name)
+        found = (
+            other
+            for other in files
+            if word in (data := other.source.data) and whole.search(data)
+            if other is module or own not in data or stem in data
+        )
         return list(itertools.islice(found, _MAX_FILES + 1))
 
     def is_dead(self, module: Module, origin: Origin, depth: int = 0) -> bool:
         names = [getattr(node, "name", "") for node in origin if decorator_names(node) <= _PLAIN_DECORATORS]
-        if any(self._is_unused(module, name, depth) for name in names if name and not name.startswith("__")):
-            return True
-        return b"__main__" not in module.source.data and self._is_unused(module, "", depth)
+        functions = (name for name in names if name and not name.startswith("__"))
+        return any(self._is_unused(module, name, depth) for name in (*functions, ""))
 
     def _is_unused(self, module: Module, name: str, depth: int) -> bool:
         """The empty name stands for the module itself."""
         if (module, name) not in self._unused:
             self._unused[module, name] = False
-            users = self._users((name or module.name).encode(errors="replace"))
-            if (
-                len(users) <= _MAX_FILES
-                and depth < _MAX_DEPTH
-                and any(_GUARDS.search(user.source.data) for user in users)
-            ):
-                uses = (
-                    dead
-                    for user in sorted(users, key=lambda user: user is not module)
-                    for dead in self._uses(user, module, name, depth)
-                )
+            is_script = not name and b"__main__" in module.source.data
+            users = () if is_script or depth >= _MAX_DEPTH else self._users(module, os.fsencode(name or module.name))
+            if len(users) <= _MAX_FILES and any(map(self._may_guard, users)):
+                nearest_first = sorted(users, key=lambda user: user is not module)
+                uses = (dead for user in nearest_first for dead in self._uses(user, module, name, depth))
                 self._unused[module, name] = next(uses, False) and all(uses)
         return self._unused[module, name]
 
+    def _may_guard(self, module: Module) -> bool:
+        if module not in self._guarding:
+            self._guarding[module] = _GUARDS.search(module.source.data) is not None
+        return self._guarding[module]
+
+    def _lines(self, module: Module, word: bytes) -> list[int]:
+        if module not in self._words:
+            lines = self._words[module] = defaultdict(list)
+            for number, line in enumerate(module.source.data.split(b"\n"), 1):
+                for other in words_of(line):
+                    lines[other].append(number)
+        return self._words[module].get(word, [])
+
     def _uses(self, user: Module, module: Module, name: str, depth: int) -> Iterator[bool]:
         """For each use in `user`, whether it is dead."""
-        word = name or module.name
-        pattern = rb"\b%s\b" if name else rb"import[^\n]*\b%s\b|\b%s\b[^\n]*import"
-        found = re.finditer(pattern.replace(b"%s", re.escape(word.encode(errors="replace"))), user.source.data)
-        lines = [user.source.line_of(match.start()) for match in found]
-        trace = self._interpreter.trace
-        for chain in _chains(user.tree, lines):
-            if _is_use(chain[-1], word, of_module=not name):
-                origin = tuple(
-                    node
-                    for node in chain[:-1]
-                    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-                )
-                if name and any(getattr(node, "name", "") == name for node in origin):
-                    continue
+        word, trace = name or module.name, self._interpreter.trace
+        if not name and not re.search(
+            rb"import[^\n]*%b|%b[^\n]*import" % ((re.escape(os.fsencode(word)),) * 2), user.source.data
+        ):
+            return
+        for chain in _chains(user.tree, self._lines(user, os.fsencode(word))):
+            origin = tuple(
+                node for node in chain[:-1] if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+            )
+            is_recursion = name and any(node.name == name for node in origin)
+            if _is_use(chain[-1], word, of_module=not name) and not is_recursion:
                 bisect.insort(user.spots, user.start(chain[-1]))
-                self._interpreter.check(user)
+                self._interpreter.check(user, chain)
                 guarded = any(trace.is_dead(user, node) or node in trace.shielded for node in chain)
                 yield guarded or self.is_dead(user, origin, depth + 1)
 
 
 def _chains(node: ast.AST, lines: list[int], above: tuple[ast.AST, ...] = ()) -> Iterator[tuple[ast.AST, ...]]:
     """Each node that touches one of the lines, after its ancestors."""
-    for child in ast.iter_child_nodes(node) if lines else ():
+    children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+    if isinstance(node, ast.Module):
+        ends = (bisect.bisect_left(node.body, line, key=lambda statement: statement.end_lineno or 0) for line in lines)
+        # Statements that share a line follow the first that reaches it.
+        children = dict.fromkeys(statement for index in ends for statement in node.body[index : index + 4])
+    for child in children:
         first = min(getattr(part, "lineno", 0) for part in (child, *getattr(child, "decorator_list", ())))
         index = bisect.bisect_left(lines, first)
         if index < len(lines) and lines[index] <= (getattr(child, "end_lineno", None) or lines[-1]):

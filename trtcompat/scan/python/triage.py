@@ -1,5 +1,6 @@
 """Find, without parsing, the places in Python code that can lead to a finding. Most files have none."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -61,7 +62,7 @@ class Triage:
 
     def mark(self, modules: Sequence[Module]) -> None:
         """Set each module's `spots`."""
-        near = {module.name.encode() for module in modules if module.source.mentions_tensorrt}
+        near = {os.fsencode(module.name) for module in modules if module.source.mentions_tensorrt}
         callers: dict[Module, set[bytes]] = {}
         leads: dict[bytes, list[tuple[Module, int]]] = defaultdict(list)
         for module in modules:
