@@ -46,7 +46,7 @@ UNREADABLE = {
     "python2.py": 'print "{}"\n',
     "future.py": "def f(x) => {}:\n    pass\n",
     "deep.py": "x = " + "(" * 5000 + "{}" + ")" * 5000,
-    "chain.py": "{}.__version__" + ".a" * 20000,
+    "chain.py": "{}.__version__" + ".a" * 200_000,
     "large.py": "{} = 1\n" + "#" * MAX_BYTES,
     "binary.cpp": "{}\0\0",
     "cut.ipynb": '["{}',

@@ -32,6 +32,7 @@ IS_OLD = [
     'trt.__version__ in SpecifierSet("<11")',
     'int(re.match(r"(\\d+)", trt.__version__).group(1)) < 11',
     'importlib.metadata.version("tensorrt").startswith("10")',
+    'sys.modules["tensorrt"].__version__.startswith("10")',
     'hasattr(trt, "IInt8Calibrator")',
     'hasattr(engine, "weight_streaming_budget")',
     '"FP16" in trt.BuilderFlag.__members__',

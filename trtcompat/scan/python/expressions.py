@@ -200,6 +200,8 @@ class Expressions:
             return self._members.call(
                 frame, node, Name(f"{container.type}.__getitem__", container.confidence), [index], {}
             )
+        elif container == Foreign("sys.modules") and isinstance(index, Constant):
+            return self._interpreter.imports.tensorrt(frame, node, str(index.value)) or UNKNOWN
         elif isinstance(container, Items):
             if container.exact and isinstance(index, Constant) and isinstance(index.value, int):
                 return (

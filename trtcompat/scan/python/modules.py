@@ -5,6 +5,8 @@ import bisect
 import functools
 import os
 import re
+import symtable
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,6 +18,8 @@ from trtcompat.scan.sources import Source, Unreadable, read_source
 
 __all__ = ["Module", "Project"]
 
+# Python 3.10 overflows its stack on a very deep tree, unless a step that checks the depth goes first.
+_SAFE_BYTES = 30_000
 _PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -54,6 +58,8 @@ class Module:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
+                if sys.version_info < (3, 11) and len(code) > _SAFE_BYTES:
+                    symtable.symtable(code.decode(), "", "exec")
                 return ast.parse("\n" * (line - 1) + code.decode()).body
         except _PARSE_ERRORS as error:
             self.problems.append(("" if cell is None else f"cell {cell}: ") + _explain(error, line))
