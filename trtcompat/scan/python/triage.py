@@ -15,7 +15,7 @@ from trtcompat.scan.upgrade import Api
 __all__ = ["Triage"]
 
 _IDIOMS = (b"create_network", b"set_tactic_sources", b"allocate_async")
-_ALIAS = re.compile(rb"tensorrt\w* as (\w+)")
+_ALIAS = re.compile(rb"tensorrt(?<!\wtensorrt)(?:_rtx|_lean|_dispatch|_bindings)* as (\w+)")
 _ENGINES = (b"deserialize_cuda_engine", b"ICudaEngine")
 # In a file that mentions TensorRT and has one of these words, what this pattern finds is a spot.
 _PATTERNS = (
@@ -69,7 +69,7 @@ class Triage:
             words = set(words_of(module.source.data))
             is_near = module.source.mentions_tensorrt or not near.isdisjoint(words)
             everyday = self._everyday_spots(module, words)
-            module.spots += _occurrences(module, self._telling(words, is_near)) + (everyday if is_near else [])
+            module.spots += _occurrences(module, self._telling(module, words, is_near)) + (everyday if is_near else [])
             if module.source.mentions_tensorrt:
                 module.spots += self._tensorrt_spots(module, words)
                 if not words.isdisjoint((b"trt", b"tensorrt")):
@@ -87,14 +87,14 @@ class Triage:
         for module in modules:
             module.spots.sort()
 
-    def _telling(self, words: set[bytes], is_near: bool) -> list[bytes]:
-        """An enum may have been imported under another name, so near TensorRT its members count alone."""
+    def _telling(self, module: Module, words: set[bytes], is_near: bool) -> list[bytes]:
+        """An enum may have been imported under another name, so near TensorRT its members count after any dot."""
         return [
             word
             for word in words & self._all
             if word in self._anywhere
             or not words.isdisjoint(self._with_owner.get(word, ()))
-            or (is_near and word in self._with_owner and word.isupper() and word != b"DEFAULT")
+            or (is_near and word in self._with_owner and word.isupper() and b"." + word in module.source.data)
         ]
 
     def _everyday_spots(self, module: Module, words: set[bytes]) -> list[int]:
