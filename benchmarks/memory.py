@@ -12,9 +12,9 @@ from timing import run, state
 
 # The process's own peak, without its workers'.
 CONTROLLER = """
-import atexit, resource
+import atexit, pathlib
 from trtcompat.cli import main
-atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024))
+atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]))
 main()
 """
 LARGE_MIB = 512
@@ -23,7 +23,7 @@ LARGE_MIB = 512
 def peak_mib(folder: Path, *arguments: object) -> tuple[float, bool]:
     check = ["check", *arguments, "--from", "rtx-1.4", "--to", "rtx-1.6", "--no-cache", "--require", "build"]
     output = run([sys.executable, "-c", CONTROLLER, *check, "--checks", "outputs"], cwd=folder)
-    return float(output.split()[-1]), "at execute depth" in output
+    return int(output.split()[-1]) / 1024, "at execute depth" in output
 
 
 def main() -> None:

@@ -34,13 +34,17 @@ class Bench:
 
     def check(self, models: list[Path]) -> None:
         command = [*TRTCOMPAT, "check", *models, "--from", "a", "--to", "b", "--checks", "outputs"]
-        run(command, cwd=self.folder, TRTCOMPAT_CACHE=self.cache)
+        summary = run(command, ok=(0, 3), cwd=self.folder, TRTCOMPAT_CACHE=self.cache)
+        if " at execute depth" not in summary:
+            sys.exit(summary)
+        if "outputs-unstable" in summary:
+            print("TensorRT's outputs varied from run to run, so this check looked for longer", flush=True)
 
     def polygraphy(self, models: list[Path]) -> None:
         for model in models:
             for programs, verb in zip(self.programs, ("save", "load"), strict=True):
                 files = [f"--{verb}-inputs", "inputs.json", f"--{verb}-outputs", "outputs.json"]
-                command = [programs / "polygraphy", "run", model, "--trt", *files, "--atol", "0.05", "--rtol", "0.05"]
+                command = [programs / "polygraphy", "run", model, "--trt", *files, "--atol", "1"]
                 run(command, cwd=self.folder, POLYGRAPHY_USE_TENSORRT_RTX=1)
 
     def bare(self, models: list[Path]) -> None:

@@ -40,6 +40,9 @@ class Observer:
     def ran(self, values):
         if isinstance(values, Step):
             return Ran(step=values, message="why")
+        if isinstance(values, tuple):  # The usual result, and an odd one.
+            usual, odd = ({"opt": {"y": self.tensor(one)}} for one in values)
+            return Ran(step=Step.OK, outputs=usual, variants=odd)
         return Ran(step=Step.OK, outputs={"opt": {"y": self.tensor(values)}})
 
     def comparison(self, old, new, reference=None, name="m.onnx", checks=(), settings=None, **fields):

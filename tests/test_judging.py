@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import numpy as np
@@ -13,6 +14,7 @@ from trtcompat.compare.tensors import TensorDiff, compare_tensors
 from trtcompat.protocol import Depth, Step
 from trtcompat.store.observations import Ran, Timings
 from trtcompat.store.settings import Check, ModelSettings, Tolerance, Waiver
+from trtcompat.worker.repeats import usual_and_odd
 
 NAN, INF = float("nan"), float("inf")
 
@@ -101,6 +103,33 @@ def test_verdicts_on_outputs(see, old, new, reference, verdict, words):
     report = see.judge(see.comparison(old, new, reference))
     assert (report.verdict, report.models[0].verdict) == (verdict, verdict)
     assert words in report.models[0].answers["outputs"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict", "warned"),
+    [
+        (([1], [1.00001]), ([1], [1.00001]), "compatible", False),
+        (([1], [5]), ([1], [7]), "compatible", True),
+        (([1], [5]), [1], "compatible", True),
+        ([1], ([1], [5]), "incomplete", True),
+        (([1], [5]), ([2], [7]), "incomplete", True),
+        ([1], ([2], [7]), "breaks", True),
+    ],
+)
+def test_outputs_that_vary_from_run_to_run(see, old, new, verdict, warned):
+    report = see.judge(see.comparison(old, new))
+    assert (report.verdict, "outputs-unstable" in [finding.rule for finding in report.findings]) == (verdict, warned)
+
+
+def test_the_usual_result_wins_over_odd_ones():
+    def results(*first):
+        stream = itertools.chain(first, itertools.repeat(1))
+        return lambda: {"y": np.array([next(stream)], np.float32)}
+
+    assert usual_and_odd(results(), thorough=False)[1] is None
+    usual, odd = usual_and_odd(results(2, 9, 3, 4, 5, 6), thorough=False)
+    assert (usual["y"][0], odd["y"][0]) == (1, 9)
+    assert usual_and_odd(results(1, 1, 1, 1, NAN), thorough=True)[1] is not None
 
 
 def test_a_tolerance_for_one_output_outranks_the_general_one(see):

@@ -25,6 +25,10 @@ RULES = {
     "contract-departs": ("Engines that differ from their ONNX file", "Bind by what the engine says, not the file."),
     "outputs-changed": ("Changed outputs", "Validate the new outputs on real data; then set a tolerance, or waive it."),
     "outputs-wrong": ("Outputs that differ from onnxruntime", "Validate the outputs on real data."),
+    "outputs-unstable": (
+        "Outputs that vary from run to run",
+        "Unless the model draws random numbers, this is a fault in TensorRT on this GPU: report it to NVIDIA.",
+    ),
     "precision-lost": ("Precision flags", "Check the right file with --to-model."),
     "slower": ("Slower models", "Profile both engines with trtexec, or allow it with --max-slowdown."),
     "bigger": ("Models that take more memory", "Make sure that the deployment has the room."),

@@ -3,7 +3,7 @@
 from trtcompat.compare.outputs import OutputDiff, compare_outputs, precisions_of, worst_mismatches
 from trtcompat.compare.sheet import ERROR, WARNING, Sheet
 from trtcompat.protocol import Depth, Step
-from trtcompat.store.observations import Side
+from trtcompat.store.observations import Ran, Side
 from trtcompat.store.settings import Check
 
 
@@ -15,20 +15,50 @@ def judge_values(sheet: Sheet) -> str:
         return ""
     precisions = precisions_of(source, target)
     diffs = compare_outputs(sheet.blobs, source.ran, target.ran, sheet.model.settings, precisions, reference)
-    mismatches = worst_mismatches(diffs)
+    unstable = _unstable(sheet, worst_mismatches(diffs))
+    mismatches = {name: one for name, one in worst_mismatches(diffs).items() if name not in unstable}
     before, after = _against_reference(sheet, source), _against_reference(sheet, target)
     third_party = _third_party(sheet, before, [one for one in after if one.output not in mismatches])
     if is_newly_working:
         return f"only the target ran; {third_party}"
     changes = [*(_explain(sheet, one, before, after) for one in mismatches.values()), *_lost_outputs(sheet)]
-    sheet.changed[Check.OUTPUTS] = bool(changes)
+    if changes or not unstable:
+        sheet.changed[Check.OUTPUTS] = bool(changes)
     if Check.DIVERGENCE in sheet.seen.checks:
         sheet.answers[str(Check.DIVERGENCE)] = _divergence(sheet) if mismatches else "there is no difference to trace"
     _require_information(sheet, [one for one in diffs if one.output not in mismatches])
     largest = max((one.diff.error for one in diffs), default=0)
-    same = f"the same at {', '.join(target.ran.outputs)} (relative error {largest:.2g})"
+    same = (
+        f"{', '.join(unstable)} cannot be compared"
+        if unstable
+        else f"the same at {', '.join(target.ran.outputs)} (relative error {largest:.2g})"
+    )
     corners = {f"{one.output} was compared only within ONNX's {list(one.corner)}": 0 for one in diffs if one.corner}
     return "; ".join([*(changes or [same, third_party]), *corners, *sheet.model.feeds.notes])
+
+
+def _unstable(sheet: Sheet, mismatches: dict[str, OutputDiff]) -> list[str]:
+    """Report the outputs on which a release disagrees with itself. Returns those that cannot be compared for that."""
+    old, new = (
+        worst_mismatches(
+            compare_outputs(
+                sheet.blobs,
+                side.ran,
+                Ran(step=Step.OK, outputs=side.ran.variants),
+                sheet.model.settings,
+                precisions_of(side),
+                sheet.seen.reference,
+            )
+        )
+        for side in (sheet.source, sheet.target)
+    )
+    for name, one in {**old, **new}.items():
+        who = sheet.old if name not in new else sheet.new if name not in old else "both releases"
+        sheet.find("outputs-unstable", WARNING, f"{name} at {one.case} varies from run to run under {who}: {one.diff}")
+        if name in new and (name not in old or name in mismatches):
+            reason = f"{name} varies from run to run under {who}, so it is not known to be unharmed"
+            sheet.gap(reason, "Check it on an idle GPU that NVIDIA lists for it.", Depth.EXECUTE, "outputs-unstable")
+    return [name for name in mismatches if name in old and name in new]
 
 
 def _against_reference(sheet: Sheet, side: Side) -> list[OutputDiff]:

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from trtcompat.compare.latency import Speed, judge_latency
 from trtcompat.compare.outputs import compare_outputs, precisions_of, worst_mismatches
-from trtcompat.execution.engines import Subject, as_ran, blobs_of, cached_ran, is_repeatable, model_paths
+from trtcompat.execution.engines import Subject, as_ran, cached_ran, is_repeatable, model_paths
 from trtcompat.execution.host import Host
 from trtcompat.execution.tasks import ModelTask
 from trtcompat.protocol import Step
 from trtcompat.store.files import Blobs, digest_of
-from trtcompat.store.observations import Comparison, Model, Ran, Side, Tensors, Timings, Trace
+from trtcompat.store.observations import Comparison, Model, Ran, Side, Tensors, Timings, Trace, blobs_of
 from trtcompat.store.settings import Check
 
 _T = TypeVar("_T")
@@ -53,11 +53,14 @@ class _Pair:
         can_run = task.execute and self.host.gpu is not None
         truth = self.pool.submit(self._reference) if can_run and Check.OUTPUTS in task.checks else None
         if old:
-            before = self.pool.submit(old.observe, execute=task.execute, fresh=task.fresh, replica=False)
+            before = self.pool.submit(old.observe, execute=task.execute, fresh=task.fresh)
         replica = old is not None and new.key == old.key
         target = new.observe(execute=task.execute, fresh=task.fresh, replica=replica)
         source = before.result() if old else task.baseline
         assert source is not None
+        if old and target.ran.variants and source.ran.step is Step.OK and not source.ran.variants:
+            # Before the upgrade is blamed for outputs that vary, the old release gets as many chances to vary.
+            source = old.observe(execute=True, fresh=task.fresh, thorough=True)
         together = old if source.ran.step is target.ran.step is Step.OK else None
         answer = truth.result() if truth else None  # Awaited here, so that it does not compete with the timing.
         return Comparison(

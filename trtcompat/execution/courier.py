@@ -91,7 +91,7 @@ class Courier:
                     self._download(digest, blobs)
 
     def deliver(self, index: int, result: Observation, blobs: Blobs) -> None:
-        for digest in {tensor.blob for tensor in result.tensors()} if isinstance(result, Comparison) else ():
+        for digest in result.blobs() if isinstance(result, Comparison) else ():
             if self._ask(_Offer(self._name, digest)):
                 with blobs.path(digest).open("rb") as file:
                     while piece := file.read(_PIECE):

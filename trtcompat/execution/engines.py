@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 import msgspec
@@ -13,17 +13,12 @@ from trtcompat.execution.host import Host
 from trtcompat.execution.supervisor import Reply
 from trtcompat.protocol import Step
 from trtcompat.store.files import Blobs
-from trtcompat.store.observations import Built, Feeds, ModelFile, Ran, Side, Tensors
+from trtcompat.store.observations import Built, Cases, Feeds, ModelFile, Ran, Side, blobs_of
 from trtcompat.store.settings import EnvironmentSpec, ModelSettings
 
-Cases = Mapping[str, Tensors]
 _LOCATE_SECONDS = 120
 # Where in TensorRT an error arose. The rest of its text names layers, which differ between parts of a graph.
 _ORIGIN = re.compile(r"Error Code \d+|\w+\.(?:cpp|h)\b")
-
-
-def blobs_of(cases: Cases) -> set[str]:
-    return {tensor.blob for tensors in cases.values() for tensor in tensors.values()}
 
 
 def model_paths(host: Host, file: ModelFile, spec: EnvironmentSpec | None) -> tuple[str, list[str]]:
@@ -49,7 +44,7 @@ def is_repeatable(result: Built | Ran) -> bool:
 
 def cached_ran(host: Host, key: object) -> Ran | None:
     ran = host.cache.results.get(key, Ran)
-    return ran if ran and all(map(host.cache.blobs.is_intact, blobs_of(ran.outputs))) else None
+    return ran if ran and all(map(host.cache.blobs.is_intact, ran.blobs())) else None
 
 
 class Subject:
@@ -74,11 +69,13 @@ class Subject:
             (self.feeds.shapes, self.feeds.values, settings.precision, settings.version_compatible),
         )
 
-    def observe(self, *, execute: bool, fresh: bool, replica: bool) -> Side:
+    def observe(self, *, execute: bool, fresh: bool, replica: bool = False, thorough: bool = False) -> Side:
         """Build and run, or recall having done so. A `replica` is a second build of what the other side builds too."""
         results, key = self.host.cache.results, (self.key, replica)
-        built = None if fresh else results.get(("built", key), Built)
+        built = None if fresh and not self._plan else results.get(("built", key), Built)
         ran = None if fresh or built is None else cached_ran(self.host, ("ran", key, self.feeds.cases))
+        if thorough and ran and not ran.thorough:
+            ran = None
         must_run = execute and ran is None and self.host.gpu is not None
         if built is None or (must_run and built.step is Step.OK and not self.host.cache.blobs.is_intact(built.plan)):
             built = self._locate_failure(self.build(self.host.cache.blobs))
@@ -86,7 +83,7 @@ class Subject:
                 results.put(("built", key), built)
         self._plan = built.plan
         if built.step is Step.OK and must_run:
-            ran = self.run(built.plan, self.feeds.cases, self.host.cache.blobs)
+            ran = self.run(built.plan, self.feeds.cases, self.host.cache.blobs, thorough=thorough)
             if is_repeatable(ran):
                 results.put(("ran", key, self.feeds.cases), ran)
         if built.step is not Step.OK or ran is None or not execute:

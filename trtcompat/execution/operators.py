@@ -10,11 +10,11 @@ from filelock import FileLock
 from trtcompat.compare.tensors import compare_tensors
 from trtcompat.errors import MachineError
 from trtcompat.execution.comparisons import TOOLS
-from trtcompat.execution.engines import Subject, blobs_of
+from trtcompat.execution.engines import Subject
 from trtcompat.execution.host import Host
 from trtcompat.execution.tasks import SuiteTask
 from trtcompat.protocol import Step
-from trtcompat.store.observations import Feeds, File, ModelFile, OperatorResult, Tensors
+from trtcompat.store.observations import Feeds, File, ModelFile, OperatorResult, Tensors, blobs_of
 from trtcompat.store.settings import ModelSettings
 
 _EXPORT_SECONDS = 1200

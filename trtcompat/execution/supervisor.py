@@ -157,6 +157,8 @@ class Worker:
             killed = process.returncode == -signal.SIGKILL
             reply.step = Step.NOT_RUN if killed else Step.CRASHED
             reply.message = "its worker was killed, perhaps for want of memory" if killed else ending
+            if last_words := reply.log.partition("Fatal Python error")[0].strip().rpartition("\n")[2]:
+                reply.message += f", after: {last_words[:300]}"
         return reply
 
     def _read_log(self, start: int) -> str:

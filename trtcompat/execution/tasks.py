@@ -5,7 +5,7 @@ from typing import Protocol
 
 from trtcompat.errors import MachineError
 from trtcompat.execution.host import Host
-from trtcompat.store.observations import Cell, Comparison, File, Gpu, Model, Side
+from trtcompat.store.observations import Cell, Comparison, File, Gpu, Model, Side, blobs_of
 from trtcompat.store.settings import Check, EnvironmentSpec, Stored
 
 SUITES = ("snapshot", "allocator", "debug_listener")
@@ -56,9 +56,8 @@ class ModelTask(Stored, frozen=True, tag=True):
         yield from (*self.model.source.files, *self.model.target.files)
 
     def blobs(self) -> set[str]:
-        cases = (*self.model.feeds.cases.values(), *(self.baseline.ran.outputs.values() if self.baseline else ()))
-        tensors = {tensor.blob for tensors in cases for tensor in tensors.values()}
-        return tensors | {self.model.source.nodes, self.model.target.nodes}
+        stored = self.baseline.ran.blobs() if self.baseline else set()
+        return {*blobs_of(self.model.feeds.cases), *stored, self.model.source.nodes, self.model.target.nodes}
 
 
 Task = SuiteTask | ModelTask

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from filelock import FileLock
 
 from trtcompat.environments.gpus import ask_driver
-from trtcompat.execution.engines import Cases, Subject
+from trtcompat.execution.engines import Subject
 from trtcompat.protocol import Step
-from trtcompat.store.observations import Gpu, Timings
+from trtcompat.store.observations import Cases, Gpu, Timings
 
 # Each side goes first as often as second, so that a drifting clock favours neither.
 _TURNS = (0, 1, 1, 0, 1, 0, 0, 1)
@@ -40,6 +40,8 @@ def time_pair(old: Subject, new: Subject, pool: ThreadPoolExecutor, is_settled: 
 
 
 def _load(subject: Subject, is_first: bool) -> str:
+    if not is_first:
+        subject.stop()  # Identical engines differ by up to 3% between processes, so each build gets its own.
     built = subject.first_build() if is_first else subject.build(subject.host.scratch)
     if built.step is not Step.OK:
         raise _Unusable(f"building it again under {subject.spec.name} failed: {built.message}")

@@ -23,9 +23,10 @@ resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 from trtcompat.releases import Flavor
 from trtcompat.runtime import engines, lines
 line = lines.detect(lines.import_flavor(Flavor(sys.argv[1])))
-context = engines.load_engine(line, engines.smallest_plan(line)).create_execution_context()
+engine = engines.load_engine(line, engines.smallest_plan(line))
+contexts = [engine.create_execution_context() for _ in range(8)]
 print("calling", flush=True)
-print("returned", context.get_debug_listener(), flush=True)
+print("returned", {context.get_debug_listener() for context in contexts}, flush=True)
 """
 
 
@@ -67,13 +68,16 @@ def get_debug_listener(line: ApiLine, context: Any, *, may_probe: bool = True) -
 
 @functools.cache
 def probe_listener_getter(line: ApiLine) -> str:
-    """Call the getter on a fresh context in a child process: "returns", "crashes" or "untested"."""
+    """Call the getter on a fresh context in a child process: "returns", "crashes" or "untested".
+
+    A faulty getter can survive by luck, so it gets several contexts, on a heap that glibc fills with garbage.
+    """
     if not (line.has_libraries and line.has(Capability.BUILDER)):
         return "untested"
     try:
         child = subprocess.run(
             [sys.executable, "-c", _PROBE, line.flavor.value],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "MALLOC_PERTURB_": "165"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_PROBE_SECONDS,
@@ -81,7 +85,7 @@ def probe_listener_getter(line: ApiLine) -> str:
         )
     except (OSError, subprocess.TimeoutExpired):
         return "untested"
-    if b"returned None" in child.stdout:
+    if b"returned {None}" in child.stdout:
         return "returns"
     return "crashes" if b"calling" in child.stdout and child.returncode < 0 else "untested"
 

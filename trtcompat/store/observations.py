@@ -1,6 +1,6 @@
 """What workers saw, with no judgement. run.json holds these, so a run can be judged again."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from trtcompat.catalog.surface import Symbol
 from trtcompat.findings import Finding
@@ -90,6 +90,11 @@ class Tensor(Stored, frozen=True):
 
 
 Tensors = dict[str, Tensor]
+Cases = Mapping[str, Tensors]
+
+
+def blobs_of(cases: Cases) -> set[str]:
+    return {tensor.blob for tensors in cases.values() for tensor in tensors.values()}
 
 
 class Port(Stored, frozen=True):
@@ -165,8 +170,16 @@ class Ran(Stored, frozen=True):
     ports: tuple[Port, ...] = ()
     """As the engine has them."""
     outputs: dict[str, Tensors] = {}
+    """By case: the most frequent result of several runs."""
+    variants: dict[str, Tensors] = {}
+    """Another result, for the cases where the runs differed."""
+    thorough: bool = False
+    """Whether it was run many times even though the first few agreed."""
     device_bytes: int = 0
     host_bytes: int = 0
+
+    def blobs(self) -> set[str]:
+        return blobs_of(self.outputs) | blobs_of(self.variants)
 
 
 class Side(Stored, frozen=True):
@@ -211,11 +224,9 @@ class Comparison(Stored, frozen=True):
     engine_load: Ran | None = None
     trace: Trace | None = None
 
-    def tensors(self) -> Iterator[Tensor]:
+    def blobs(self) -> set[str]:
         runs = (self.source.ran, self.target.ran, self.reference)
-        for cases in (self.model.feeds.cases, *(ran.outputs for ran in runs if ran)):
-            for tensors in cases.values():
-                yield from tensors.values()
+        return blobs_of(self.model.feeds.cases).union(*(ran.blobs() for ran in runs if ran))
 
 
 class Bisection(Stored, frozen=True):
@@ -256,4 +267,4 @@ class Run(Stored, frozen=True):
     waivers: tuple[Waiver, ...] = ()
 
     def blobs(self) -> set[str]:
-        return {tensor.blob for comparison in self.comparisons for tensor in comparison.tensors()}
+        return {blob for comparison in self.comparisons for blob in comparison.blobs()}

@@ -1,7 +1,9 @@
 """Jobs that load an engine, run it and time it. The last engine stays loaded, since loading can take seconds."""
 
+import contextlib
+import fcntl
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +20,7 @@ from trtcompat.runtime.profiles import io_names, is_input, snapshot_profile_valu
 from trtcompat.runtime.runner import Runner
 from trtcompat.worker import footprint
 from trtcompat.worker.building import is_out_of_memory, load_plugins
+from trtcompat.worker.repeats import usual_and_odd
 from trtcompat.worker.tensors import read_tensors, write_tensors
 
 Result = dict[str, Any]
@@ -90,17 +93,28 @@ def load(job: Job) -> Result:
 @_with_engine
 def run(job: Job, loaded: _Loaded) -> Result:
     job.emit("loaded", ports=_ports(loaded.runner.engine))
-    outputs = {}
+    outputs, variants, thorough = {}, {}, job.request.get("thorough", False)
     for case, tensors in job.request["cases"].items():
+        infer = functools.partial(loaded.runner.infer, read_tensors(job, tensors))
         try:
-            outputs[case] = write_tensors(job, loaded.runner.infer(read_tensors(job, tensors)))
+            infer()  # The first run at a shape may compile kernels, which needs no turn.
+            with _turn_on_the_gpu(job):
+                usual, odd = usual_and_odd(infer, thorough=thorough)
         except TrtCompatError as error:
             raise type(error)(f"at {case}: {error}") from None
-    return {
-        "outputs": outputs,
-        "device_bytes": loaded.ledger.snapshot().peak_bytes,
-        "host_bytes": footprint.peak_bytes(),
-    }
+        outputs[case] = write_tensors(job, usual)
+        if odd:
+            variants[case] = write_tensors(job, odd)
+    sizes = {"device_bytes": loaded.ledger.snapshot().peak_bytes, "host_bytes": footprint.peak_bytes()}
+    return {"outputs": outputs, "variants": variants, "thorough": thorough, **sizes}
+
+
+@contextlib.contextmanager
+def _turn_on_the_gpu(job: Job) -> Iterator[None]:
+    """The workers of one GPU share the folder that holds their jobs."""
+    with (job.folder.parent / "gpu.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @_with_engine

@@ -135,8 +135,8 @@ class _Baseline:
         stored, side = max(found, key=lambda pair: bool(gpu) and pair[0].place.gpu_name == (gpu and gpu.name))
         if gpu and stored.place.gpu_name != gpu.name:
             session.say(f"{model.name}: the baseline ran on {stored.place.gpu_name}, and this is {gpu.name}")
-        for tensor in stored.tensors():
-            session.cache.blobs.copy_in(tensor.blob, self.directory.tensors.path(tensor.blob))
+        for digest in stored.blobs():
+            session.cache.blobs.copy_in(digest, self.directory.tensors.path(digest))
         # Its own inputs, whatever this version of trtcompat would generate.
         return msgspec.structs.replace(
             task, model=msgspec.structs.replace(model, feeds=stored.model.feeds), baseline=side

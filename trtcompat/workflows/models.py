@@ -9,10 +9,9 @@ import msgspec
 
 from trtcompat.engine_header import HEAD_SIZE, read_engine_header
 from trtcompat.errors import InputError, MachineError, suggest
-from trtcompat.execution.engines import blobs_of
 from trtcompat.protocol import Step
 from trtcompat.report.document import printable
-from trtcompat.store.observations import Feeds, File, Model, ModelFile, Port
+from trtcompat.store.observations import Feeds, File, Model, ModelFile, Port, blobs_of
 from trtcompat.store.settings import ModelSettings
 from trtcompat.workflows.session import Session
 

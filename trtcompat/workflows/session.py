@@ -103,7 +103,7 @@ class Session:
 
     def _recall(self, journal: Entries, task: Task, gpu: Gpu | None) -> Observation | None:
         cell, comparison = journal.get((task, gpu), tuple[Cell | None, Comparison | None]) or (None, None)
-        whole = comparison and all(self.cache.blobs.is_intact(tensor.blob) for tensor in comparison.tensors())
+        whole = comparison and all(map(self.cache.blobs.is_intact, comparison.blobs()))
         return comparison if whole else cell
 
     def _with_driver_problem(self, cell: Cell) -> Cell:
