@@ -12,6 +12,8 @@ from typing import Any
 
 REQUEST = "request.json"
 EVENTS = "events.jsonl"
+GPU_LOCK = "gpu.lock"
+"""Beside the job folders. A worker holds it while it needs the GPU to itself."""
 STARTED, DONE = "started", "done"
 DISK_FULL_EXIT = 75
 """A worker's exit code when it cannot write, so that a full disk is not taken for a crash."""

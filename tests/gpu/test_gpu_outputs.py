@@ -5,6 +5,7 @@ import shutil
 import graphs
 import numpy as np
 import pytest
+from documents import as_test
 from driving import CROSSING, REPOSITORY
 from graphs import node, tensor
 
@@ -13,6 +14,7 @@ UNTIMED = ("--checks", "contract,outputs,divergence,precision,memory,engine")
 
 def test_suites_and_library(gpu_user):
     shutil.copytree(REPOSITORY / "tests/target", gpu_user.folder / "tests")
+    gpu_user.write("tests/test_docs.py", as_test(REPOSITORY / "docs/library.md", "execute"))
     ended = gpu_user("run", "rtx-1.4", "rtx-1.6", "--tests", "tests")
     assert (ended.code, ended.report["depth"], ended.report["not_verified"]) == (0, "execute", [])
 

@@ -15,9 +15,9 @@ from trtcompat.environments.installer import Installer, Say
 from trtcompat.environments.provision import Environment, cached_install, fill_prefix, own_environment, provision
 from trtcompat.errors import InputError
 from trtcompat.execution.supervisor import Reply, Worker
-from trtcompat.protocol import Step
+from trtcompat.protocol import GPU_LOCK, Step
 from trtcompat.store.cache import Cache
-from trtcompat.store.files import Blobs, digest_of
+from trtcompat.store.files import Blobs, digest_of, link_or_copy
 from trtcompat.store.observations import File, Gpu, Place
 from trtcompat.store.settings import EnvironmentSpec
 
@@ -34,6 +34,10 @@ class Host:
         self._resources = contextlib.ExitStack()
         self.work = self._resources.enter_context(cache.scratch())
         self.scratch = Blobs(self.work / "task" / "blobs")
+        self.gpu_lock = cache.folder / f"gpu-{gpu.uuid if gpu else 'none'}.lock"
+        """Held by whoever needs the GPU alone. Workers reach it by a link, as a container sees only `work`."""
+        self.gpu_lock.touch()
+        link_or_copy(self.gpu_lock, self.work / GPU_LOCK)
         self._environments: dict[str, Environment] = {}
         self._repaired: set[str] = set()
         self._workers: dict[tuple[str, str], Worker] = {}

@@ -1,5 +1,6 @@
-"""The executor for this machine: its GPUs work in parallel, each on one task at a time."""
+"""The executor for this machine: its GPUs work in parallel."""
 
+import math
 import os
 import queue
 import threading
@@ -11,12 +12,14 @@ from trtcompat.environments.children import Cancelled
 from trtcompat.environments.gpus import Inventory, find_gpus, select_gpus
 from trtcompat.environments.installer import Say
 from trtcompat.execution.host import Host
-from trtcompat.execution.tasks import Observation, SuiteTask, Task, Work, perform
+from trtcompat.execution.tasks import ModelTask, Observation, SuiteTask, Task, Work, perform
 from trtcompat.store.cache import Cache
 from trtcompat.store.observations import Gpu
-from trtcompat.store.settings import EnvironmentSpec
+from trtcompat.store.settings import Check, EnvironmentSpec
 
-_MOST_LANES_WITHOUT_GPU = 4
+_MOST_LANES = 4
+_CORES_FOR_A_MODEL = 8  # Two builders and onnxruntime, each with threads.
+_SMALL_MODEL_BYTES = 16 << 20
 _Message = tuple[int, Observation] | BaseException | None
 
 
@@ -40,10 +43,9 @@ class LocalExecutor:
             host.close()
 
     def run(self, work: Work, receive: Callable[[int, Observation], None]) -> None:
-        if self.gpus == [None]:  # With no GPU to share, suites can run side by side.
-            suites = sum(isinstance(task, SuiteTask) for task, _ in work)
-            lanes = min(suites, len(os.sched_getaffinity(0)), _MOST_LANES_WITHOUT_GPU)
-            self._hosts += [self._new_host(None) for _ in range(lanes - len(self._hosts))]
+        for gpu in self.gpus:
+            lanes = _lanes([task for task, where in work if where == gpu], gpu, len(self.gpus))
+            self._hosts += [self._new_host(gpu) for _ in range(lanes - sum(host.gpu == gpu for host in self._hosts))]
         waiting = {gpu: deque((i, task) for i, (task, where) in enumerate(work) if where == gpu) for gpu in self.gpus}
         messages: queue.SimpleQueue[_Message] = queue.SimpleQueue()
         threads = [threading.Thread(target=_serve, args=(host, waiting[host.gpu], messages)) for host in self._hosts]
@@ -64,6 +66,21 @@ class LocalExecutor:
                 if isinstance(message := messages.get(), tuple):
                     receive(*message)
             raise
+
+
+def _lanes(tasks: list[Task], gpu: Gpu | None, gpu_count: int) -> int:
+    """How many tasks may be under way at once: suites that need no GPU, or small models that are not timed."""
+    cores = len(os.sched_getaffinity(0)) // gpu_count
+    if gpu is None and (suites := sum(isinstance(task, SuiteTask) for task in tasks)):
+        return min(suites, cores, _MOST_LANES)
+    can_share = all(
+        isinstance(task, ModelTask)
+        and Check.LATENCY not in task.checks
+        and sum(os.path.getsize(file.path) for file in task.files()) < _SMALL_MODEL_BYTES
+        and all(math.prod(bounds[2]) < _SMALL_MODEL_BYTES for bounds in task.model.feeds.shapes.values())
+        for task in tasks
+    )
+    return min(len(tasks), cores // _CORES_FOR_A_MODEL, _MOST_LANES) if can_share else 1
 
 
 def _serve(host: Host, waiting: deque[tuple[int, Task]], messages: "queue.SimpleQueue[_Message]") -> None:

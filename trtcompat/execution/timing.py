@@ -5,11 +5,10 @@ import statistics
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from filelock import FileLock
-
 from trtcompat.environments.gpus import ask_driver
 from trtcompat.execution.engines import Subject
 from trtcompat.protocol import Step
+from trtcompat.store.cache import held
 from trtcompat.store.observations import Cases, Gpu, Timings
 
 # Each side goes first as often as second, so that a drifting clock favours neither.
@@ -55,7 +54,7 @@ def _take_turns(subjects: tuple[Subject, Subject], plans: list[str]) -> list[flo
     host = subjects[0].host
     assert host.gpu is not None
     samples: tuple[list[float], list[float]] = ([], [])
-    with FileLock(host.cache.folder / f"{host.gpu.uuid}.lock"):
+    with held(host.gpu_lock, wait=True):
         _require_idle(host.gpu)
         for side in _TURNS:
             samples[side].extend(_samples(subjects[side], plans[side], {}, _TURN_SECONDS))

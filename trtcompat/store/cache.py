@@ -84,9 +84,9 @@ class Cache:
 
 
 @contextlib.contextmanager
-def held(folder: Path, *, wait: bool = False) -> Iterator[None]:
-    """Lock a folder, without leaving a lock file in it."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def held(path: Path, *, wait: bool = False) -> Iterator[None]:
+    """Lock a file or a folder itself, with no lock file beside it."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trtcompat.errors import TrtCompatError
-from trtcompat.protocol import Depth, Job, Step
+from trtcompat.protocol import GPU_LOCK, Depth, Job, Step
 from trtcompat.runtime import cuda
 from trtcompat.runtime.allocators import Ledger, tracking_allocator
 from trtcompat.runtime.arrays import dtype_name
@@ -111,8 +111,7 @@ def run(job: Job, loaded: _Loaded) -> Result:
 
 @contextlib.contextmanager
 def _turn_on_the_gpu(job: Job) -> Iterator[None]:
-    """The workers of one GPU share the folder that holds their jobs."""
-    with (job.folder.parent / "gpu.lock").open("a") as lock:
+    with (job.folder.parent / GPU_LOCK).open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
