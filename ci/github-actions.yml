@@ -1,5 +1,5 @@
 # Copy to .github/workflows/trtcompat.yml. Set the repository variable TRTCOMPAT_SOURCE to what pip should install
-# (a wheel's URL, or git+https://...), and list your GPU runners' labels under `gpu`.
+# (a wheel's URL, or git+https://...), and TRTCOMPAT_GPU_RUNNERS to your GPU runners' labels, as in ["l4", "h100"].
 name: TensorRT upgrade
 
 on:
@@ -38,7 +38,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        gpu: [l4, h100]
+        gpu: ${{ fromJSON(vars.TRTCOMPAT_GPU_RUNNERS) }}
     runs-on: [self-hosted, linux, "${{ matrix.gpu }}"]
     steps:
       - uses: actions/checkout@v4

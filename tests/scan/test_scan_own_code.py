@@ -8,26 +8,18 @@ import pytest
 import trtcompat
 from trtcompat.findings import Severity
 from trtcompat.releases import Flavor, known_releases, parse_release
-from trtcompat.runtime.lines import Capability
 from trtcompat.scan import scan_paths
 
 PACKAGE = Path(trtcompat.__file__).parent
-PARTS = ("runtime", "suites", "worker", "worker.py", "pytest_plugin.py")
+PARTS = ("runtime", "suites", "worker", "pytest_plugin.py")
 RELEASES = [release for flavor in (Flavor.FULL, Flavor.RTX) for release in known_releases(flavor) if release.line >= 10]
 
 
 def problems(package, target):
-    result = scan_paths([package / part for part in PARTS if (package / part).exists()], target, target)
+    result = scan_paths([package / part for part in PARTS], target, target)
     assert result.complete
     assert result.file_count > 10
-    return [one for one in result.active if one.severity is not Severity.NOTE and not is_behind_a_capability(one)]
-
-
-def is_behind_a_capability(finding):
-    """`line.has` is decided at run time. It answers for a newer name, in a file that asks for what came with it."""
-    text = Path(finding.location.file).read_text()
-    asked = [capability for capability in Capability if f"Capability.{capability.name}" in text]
-    return finding.rule == "unavailable" and any(one.needs == f"TensorRT {finding.release}" for one in asked)
+    return [one for one in result.active if one.severity is not Severity.NOTE]
 
 
 @pytest.mark.parametrize("target", RELEASES, ids=str)

@@ -29,7 +29,7 @@ def release_argument(text: str, matrix: Path | None) -> Release:
         return resolve_release(text, matrix)
 
 
-def _defines(options: tuple[str, ...]) -> dict[str, str]:
+def parse_defines(options: tuple[str, ...]) -> dict[str, str]:
     macros = {}
     for option in options:
         name, has_value, value = option.partition("=")
@@ -83,7 +83,7 @@ def command(
     current, reason = (
         explain_default_source(paths, wanted) if source is None else (release_argument(source, matrix), "")
     )
-    scan = functools.partial(scan_paths, paths, current, wanted, exclude=exclude, defines=_defines(defines))
+    scan = functools.partial(scan_paths, paths, current, wanted, exclude=exclude, defines=parse_defines(defines))
     result = scan(baseline=baseline)
     if reason and form == "text":
         click.echo(f"Taking --from {current.short}: {output.printable(reason)}.", err=True)

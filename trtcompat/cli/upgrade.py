@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from trtcompat.cli import options
-from trtcompat.cli.scan import _defines
+from trtcompat.cli.scan import parse_defines
 from trtcompat.report.terminal import print_tables
 from trtcompat.workflows.upgrade import find_project, plan, upgrade
 
@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Scan, test and check a whole project, and write one report to sign off."""
     shared = options.take_options(given, start=path if path.is_dir() else None)
-    project = find_project(path, exclude, _defines(defines), shared)
+    project = find_project(path, exclude, parse_defines(defines), shared)
     if dry_run:
         print_tables(plan(project, source, target, shared))
     else:

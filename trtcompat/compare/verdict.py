@@ -125,8 +125,10 @@ def _scan_items(run: Run) -> Iterator[Finding | Gap]:
         for reason in run.scan.gaps:
             yield Gap(subject="source", reason=reason, blocking=False)
         if not run.scan.complete:
-            reason = "not every file that mentions TensorRT could be checked"
-            yield Gap(subject="source", reason=reason, remedy="Fix or exclude those files.", rule="scan-incomplete")
+            reason = "part of it could not be checked, as the other entries for the source say"
+            yield Gap(
+                subject="source", reason=reason, remedy="Fix, exclude or review that part.", rule="scan-incomplete"
+            )
 
 
 def describe_bisection(bisection: Bisection) -> str:

@@ -44,8 +44,8 @@ def set_debug_listener(context: Any, listener: Any, *, line: ApiLine | None = No
     """Attach a listener (None detaches), keep it alive, and let snapshots and captures know of it."""
     line = line_of(context, line)
     line.require(Capability.DEBUG_LISTENER)
-    if listener is None and line.has(Capability.UNFUSED_DEBUG_TENSORS) and context.unfused_tensors_debug_state:
-        context.unfused_tensors_debug_state = False  # Or the next enqueue fails.
+    if listener is None:
+        set_unfused_state(context, False)  # Or the next enqueue fails.
     attached = _contexts.setdefault(context, _Attached())
     if not context.set_debug_listener(listener):
         raise TensorRTError(f"TensorRT refused to {'detach' if listener is None else 'attach'} the debug listener.")
@@ -88,6 +88,21 @@ def probe_listener_getter(line: ApiLine) -> str:
     if b"returned {None}" in child.stdout:
         return "returns"
     return "crashes" if b"calling" in child.stdout and child.returncode < 0 else "untested"
+
+
+def unfused_state(context: Any) -> bool:
+    """Whether unfused tensors go to the listener. A release without that feature sends none."""
+    return hasattr(context, "unfused_tensors_debug_state") and bool(context.unfused_tensors_debug_state)
+
+
+def set_unfused_state(context: Any, state: bool) -> None:
+    if unfused_state(context) != state and hasattr(context, "unfused_tensors_debug_state"):
+        context.unfused_tensors_debug_state = state
+    if unfused_state(context) != state:
+        raise TensorRTError(
+            "TensorRT refused to debug unfused tensors. "
+            "Call network.mark_unfused_tensors_as_debug_tensors() before building."
+        )
 
 
 def set_profiler(context: Any, profiler: Any) -> None:

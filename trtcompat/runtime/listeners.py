@@ -148,15 +148,14 @@ class Attachment:
         line, context = self.line, self.context
         listener, previous = listener_class(line)(receive), self._previous_listener()
         self._undo.callback(listener.retire)
-        if line.has(Capability.UNFUSED_DEBUG_TENSORS):
-            self._undo.callback(self._set_unfused, context.unfused_tensors_debug_state)
+        self._undo.callback(attachments.set_unfused_state, context, attachments.unfused_state(context))
         attachments.set_debug_listener(context, listener, line=line)
         self._undo.callback(attachments.set_debug_listener, context, previous, line=line)
         for name in self.names:
             self._undo.callback(self._set_state, name, context.get_debug_state(name))
             self._set_state(name, True)
         if self.unfused:
-            self._set_unfused(True)
+            attachments.set_unfused_state(context, True)
         return listener
 
     def detach(self) -> None:
@@ -165,15 +164,6 @@ class Attachment:
     def _set_state(self, name: str, state: bool) -> None:
         if not self.context.set_tensor_debug_state(name, state):
             raise TensorRTError(f"TensorRT refused to set the debug state of {name!r}.")
-
-    def _set_unfused(self, state: bool) -> None:
-        if self.context.unfused_tensors_debug_state != state:
-            self.context.unfused_tensors_debug_state = state
-        if self.context.unfused_tensors_debug_state != state:
-            raise TensorRTError(
-                "TensorRT refused to debug unfused tensors. "
-                "Call network.mark_unfused_tensors_as_debug_tensors() before building."
-            )
 
     def _previous_listener(self) -> Any:
         others = [kind for kind in self.line.module.IDebugListener.__subclasses__() if kind.__module__ != __name__]

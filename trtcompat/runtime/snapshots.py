@@ -1,7 +1,7 @@
 """Copy the state of an execution context, one field at a time."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from trtcompat.errors import InputError, UnsupportedError, suggest
 from trtcompat.records.contexts import CallbackState, InterfaceInfo, RuntimeDiagnosticSnapshot
@@ -9,7 +9,6 @@ from trtcompat.runtime import attachments
 from trtcompat.runtime.lines import ApiLine, Capability, line_of
 from trtcompat.runtime.profiles import io_names, is_input
 
-_T = TypeVar("_T")
 _UNREAD: Any = object()
 
 
@@ -20,7 +19,7 @@ class _Reader:
         self.line = line
         self.diagnostics: list[str] = []
 
-    def value(self, field: str, read: Callable[[], _T], needs: Capability | None = None, unread: Any = None) -> Any:
+    def value(self, field: str, read: Callable[[], Any], needs: Capability | None = None, unread: Any = None) -> Any:
         try:
             if needs:
                 self.line.require(needs)
@@ -30,6 +29,7 @@ class _Reader:
             return unread
 
     def attached(self, field: str, read: Callable[[], Any], needs: Capability | None = None) -> Any:
+        """For objects, where None means that there is none."""
         return self.value(field, read, needs, _UNREAD)
 
     def interface(self, field: str, callback: Any) -> InterfaceInfo | None:
@@ -70,16 +70,20 @@ def snapshot_context(context: Any, output_name: str, *, line: ApiLine | None = N
         has_native_profiler=_present(profiler),
         has_managed_profiler=attachments.holds_profiler(context, profiler),
         has_runtime_config=_present(
-            read.attached("runtime config", lambda: context.get_runtime_config(), Capability.RUNTIME_CONFIG)
+            read.attached("runtime config", lambda: _runtime_config(context), Capability.RUNTIME_CONFIG)
         ),
         input_consumed_event_address_value=read.value("input event", lambda: int(context.get_input_consumed_event())),
         output_tensor_address_value=address,
         nvtx_verbosity=read.value("NVTX verbosity", lambda: str(context.nvtx_verbosity.name)),
         unfused_tensors_debug_state=read.value(
-            "unfused debug state", lambda: bool(context.unfused_tensors_debug_state), Capability.UNFUSED_DEBUG_TENSORS
+            "unfused debug state", lambda: attachments.unfused_state(context), Capability.UNFUSED_DEBUG_TENSORS
         ),
         diagnostics=tuple(read.diagnostics),
     )
+
+
+def _runtime_config(context: Any) -> Any:
+    return context.get_runtime_config() if hasattr(context, "get_runtime_config") else None
 
 
 def _present(attached: Any) -> bool | None:

@@ -21,6 +21,8 @@ __all__ = ["check_engine", "check_model", "check_plugin_names", "read_head"]
 _LFS_POINTER = b"version https://git-lfs"
 _OP_TYPE_TAG = b"\x22"
 _CAUSE = "Stored engines"
+# The parser has its own of these, so it never looks for the plugins of the same names.
+_ONNX_OPERATORS = {"Split", "ScatterND", "ScatterElements"}
 
 
 def read_head(path: Path) -> bytes:
@@ -77,12 +79,14 @@ def check_model(path: Path, upgrade: Upgrade) -> Iterator[Finding]:
     if not head:
         raise Unreadable("it is empty")
     api = upgrade.api(Domain.PLUGINS)
-    upgrade.relies_on(Domain.PLUGINS)
-    # The parser has its own Split, so it never looks for that plugin.
-    lost = api.missing - {"Split"}
+    plugins = api.ever.keys() - _ONNX_OPERATORS
+    names = b"|".join(re.escape(bytes([len(name)]) + name.encode()) for name in plugins)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if not any(data.find(_OP_TYPE_TAG + bytes([len(name)]) + name.encode()) >= 0 for name in lost):
-            return
+        named = {found[1:].decode() for found in re.findall(_OP_TYPE_TAG + b"(" + names + b")", data)}
+    if named:
+        upgrade.relies_on(Domain.PLUGINS)
+    if not (lost := named & api.missing):
+        return
     for name, count in _operator_counts(path).items():
         if name in lost:
             finding = api.absent(name, Location(str(path)), Rule.PLUGIN_REMOVED)

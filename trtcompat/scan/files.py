@@ -73,6 +73,7 @@ def discover(
     on_error: Callable[[OSError], None] = _raise,
     *,
     known_kinds: bool = False,
+    gitignore: bool = True,
 ) -> Iterator[Path]:
     """Every file under the paths, once and in a stable order.
 
@@ -85,7 +86,7 @@ def discover(
     for path in paths:
         if not os.path.lexists(path):
             raise InputError(f"{path}: no such file or folder. Check the path.")
-        for file in _Walk(path, excluded, on_error).files(known_kinds):
+        for file in _Walk(path, excluded, on_error).files(known_kinds, gitignore):
             if (absolute := os.path.abspath(file)) not in seen:
                 seen.add(absolute)
                 yield file
@@ -151,19 +152,19 @@ class _Walk:
         self._on_error = on_error
         self._bases = {os.path.join(base, "") for base in (self._absolute, os.getcwd())}
 
-    def files(self, known_kinds: bool) -> Iterator[Path]:
+    def files(self, known_kinds: bool, gitignore: bool) -> Iterator[Path]:
         if not self._root.is_dir():
             self._bases.add(os.path.join(os.path.dirname(self._absolute), ""))
             if not self._is_excluded(self._absolute):
                 yield self._root
             return
-        pending = [(self._root, self._absolute, self._inherited())]
+        pending = [(self._root, self._absolute, self._inherited() if gitignore else ())]
         while pending:
             folder, absolute, ignores = pending.pop()
             entries = self._entries(folder)
             if folder != self._root and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
                 continue
-            if any(entry.name == ".gitignore" for entry in entries):
+            if gitignore and any(entry.name == ".gitignore" for entry in entries):
                 ignores += self._gitignore(Path(absolute))
             below = []
             for entry in entries:

@@ -123,7 +123,7 @@ def test_earlier_listener_is_put_back(trt_line: ApiLine, unfused: Runner) -> Non
     calls: list[object] = []
     earlier = listener_class(trt_line)(lambda *arguments: calls.append(arguments[4]))
     attachments.set_debug_listener(unfused.context, earlier)
-    unfused.context.unfused_tensors_debug_state = True
+    attachments.set_unfused_state(unfused.context, True)
     with capture_tensors(unfused.context) as captured:
         unfused.execute()
     assert (calls, unfused.context.get_debug_listener()) == ([], earlier)
@@ -136,7 +136,7 @@ def test_earlier_listener_is_put_back(trt_line: ApiLine, unfused: Runner) -> Non
 @pytest.mark.trt_fault(Quirk.DETACH_BREAKS_ENQUEUE)
 def test_enqueue_survives_a_bare_detach(trt_line: ApiLine, unfused: Runner, observe: Observe) -> None:
     attachments.set_debug_listener(unfused.context, listener_class(trt_line)(lambda *_: None))
-    unfused.context.unfused_tensors_debug_state = True
+    attachments.set_unfused_state(unfused.context, True)
     unfused.execute()
     unfused.context.set_debug_listener(None)
     survived = unfused.context.execute_async_v3(unfused.stream)

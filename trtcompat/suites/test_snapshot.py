@@ -166,7 +166,7 @@ def test_each_field_changes_when_it_is_set(
         "has_debug_listener": lambda: attachments.set_debug_listener(context, listener),
     }
     if unfused:
-        steps["unfused_tensors_debug_state"] = lambda: setattr(context, "unfused_tensors_debug_state", True)
+        steps["unfused_tensors_debug_state"] = lambda: attachments.set_unfused_state(context, True)
     try:
         for field, step in steps.items():
             assert not getattr(snapshot_context(context, "y"), field), field

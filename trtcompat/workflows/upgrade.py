@@ -46,15 +46,22 @@ def find_project(path: Path, exclude: tuple[str, ...], defines: Mapping[str, str
         raise InputError(f"{path} is not a folder: upgrade takes a project. For single files use `scan` or `check`.")
     path, matrix = path.resolve(), options.matrix
     patterns = (*matrix.exclude, *exclude)
-    kinds = {file: kind_of(file) for file in discover([path], patterns)}
+
+    def kinds(*, gitignore: bool) -> dict[Path, Kind | None]:
+        # The scan names a folder that cannot be read.
+        found = discover([path], patterns, lambda error: None, known_kinds=True, gitignore=gitignore)
+        return {file: kind_of(file) for file in found}
+
+    # Models and engines are large, so git usually ignores them; they are part of the project all the same.
+    every, artifacts = kinds(gitignore=False), (Kind.ONNX, Kind.ENGINE, Kind.UNMARKED)
     return Project(
         path=path,
         root=matrix.project if path.is_relative_to(matrix.project) else path,
         exclude=patterns,
         defines=defines,
-        sources=[file for file, kind in kinds.items() if kind not in (None, Kind.ONNX, Kind.ENGINE, Kind.UNMARKED)],
-        models=[file for file, kind in kinds.items() if kind is Kind.ONNX],
-        engines=[file for file, kind in kinds.items() if kind is Kind.ENGINE],
+        sources=[file for file, kind in kinds(gitignore=True).items() if kind not in artifacts],
+        models=[file for file, kind in every.items() if kind is Kind.ONNX],
+        engines=[file for file, kind in every.items() if kind is Kind.ENGINE],
     )
 
 
@@ -63,7 +70,7 @@ def upgrade(project: Project, source: str, target: str, choices: ModelChoices, o
     journal = Entries(options.out / JOURNAL)
     with open_session(options) as session:
         tasks = suite_tasks(session, [old] if old == new else [old, new], Selection(), list_files=True)
-        session.say(f"scanning {len(project.sources)} files")
+        session.say("scanning the project")
         scan = _scan(project, _release(session, old), _release(session, new))
         models, problems = prepare_models(session, project.models, choices.overrides, project.root, lambda: None)
         tasks += [model_task(model, old, new, checks, options, choices.fresh) for model in models]
