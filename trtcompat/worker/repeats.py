@@ -33,6 +33,8 @@ def usual_and_odd(infer: Callable[[], Outputs], *, thorough: bool) -> tuple[Outp
         counts[key] += 1
         if len(kept) < _OTHERS_KEPT or counts.most_common(1)[0][0] == key:
             kept.setdefault(key, outputs)
+        if len(counts) > _OTHERS_KEPT and counts.most_common(1)[0][1] >= _FEWEST_RUNS:
+            break  # Both the usual result and its unreliability are established.
     usual = kept.pop(max(kept, key=counts.__getitem__))
     return usual, max(kept.values(), key=lambda other: _distance(usual, other), default=None)
 
