@@ -15,6 +15,8 @@ BUILT = (*CROSSING, "--require", "build")
 
 def test_known_models(user):
     graphs.known_cases(user.folder / "models")
+    user.write("models/.venv/pyvenv.cfg", "")
+    graphs.save(user.folder / "models/.venv", "not_mine", graphs.unary("Relu"))
     ended = user("check", "models", *BUILT)
     assert (ended.code, ended.report["depth"]) == (1, "build")
     assert {model["name"][7:-5]: (model["verdict"], model["outcome"]) for model in ended.report["models"]} == {
@@ -84,7 +86,7 @@ def test_fp16_on_a_strongly_typed_release_needs_a_converted_graph(user):
     half = graphs.save(user.folder, "half", graphs.matmul(dtype=np.float16))
     lost = user("check", single, "--precision", "fp16", *BUILT)
     assert (lost.code, lost.rules()) == (1, ["precision-lost"])
-    assert "autocast --low_precision_type fp16 --onnx_path 'my model.onnx'" in lost.report["findings"][0]["remedy"]
+    assert "--low_precision_type fp16 --onnx_path 'my model.onnx'" in lost.report["findings"][0]["remedy"]
     assert user("check", single, "--precision", "fp16", "--to-model", half, *BUILT).code == 0
     assert user("check", half, "--to-model", single, *BUILT).rules() == ["precision-lost"]
     assert user("check", single, "--precision", "fp16", "--from", "10.16", "--to", "11").rules() == ["precision-lost"]

@@ -11,8 +11,9 @@ from trtcompat.compare.bisection import first_change
 from trtcompat.compare.divergence import Lineage, Node, name_heard_tensors, trace
 from trtcompat.compare.latency import Speed, judge_latency
 from trtcompat.compare.tensors import TensorDiff, compare_tensors
+from trtcompat.findings import Finding, Location, Severity
 from trtcompat.protocol import Depth, Step
-from trtcompat.store.observations import Ran, Timings
+from trtcompat.store.observations import Ran, Scan, Timings
 from trtcompat.store.settings import Check, ModelSettings, Tolerance, Waiver
 from trtcompat.worker.repeats import usual_and_odd
 
@@ -179,6 +180,19 @@ def test_a_waived_finding_stays_visible_and_covers_nothing_else(see):
     everything = (Waiver(rule="*", reason="no"),)
     assert see.judge(see.comparison([1], Step.NOT_RUN), waivers=everything).verdict == "incomplete"
     assert see.judge(require=Depth.API).verdict == "incomplete"
+
+
+def test_the_to_do_list_puts_errors_first_and_repeats_no_advice(see):
+    def finding(line, severity, cause, remedy):
+        return Finding("rule", severity, "name", "gone", remedy, cause, location=Location("a.py", line))
+
+    findings = [finding(line, Severity.WARNING, "Pins", "Bound it.") for line in range(5)]
+    findings += [finding(line, Severity.ERROR, "Bindings", f"Go by name. Use f{line}.") for line in range(2)]
+    todo = see.judge(command="upgrade", scan=Scan(findings=tuple(findings))).todo
+    assert [(one.cause, one.extent, one.remedies) for one in todo] == [
+        ("Bindings", "2 places", ("Go by name.",)),
+        ("Pins", "5 places", ("Bound it.",)),
+    ]
 
 
 @given(st.integers(2, 30), st.data())

@@ -269,3 +269,41 @@ def test_operator_suite_at_build_depth(user):
     assert ended.code == 0
     assert "test_swish" in next(row for row in ended.report["operators"] if row["operator"] == "Swish")["gained"]
     assert set(ended.report["operator_counts"]["rtx-1.6"]) & {"right", "wrong"} == set()
+
+
+def test_libraries_of_another_release_on_the_system_are_not_borrowed(user, wheelhouse):
+    user("run", "rtx-1.4", "-k", "line")
+    libraries = next(user.shared.glob("environments/*/lib/*/site-packages/tensorrt_rtx_cu13_libs-1.4*")).parent
+    system = {"LD_LIBRARY_PATH": libraries / "tensorrt_rtx_libs", "TRTCOMPAT_CACHE": user.home / "fresh"}
+    ended = user("run", "rtx-1.6", "--wheelhouse", wheelhouse, **system)
+    assert (ended.code, ended.report["depth"], ended.rules()) == (3, "api", [])
+
+
+TWO_DEAD_GPUS = """
+from trtcompat.cli import main
+from trtcompat.environments.gpus import Inventory
+from trtcompat.execution import local
+from trtcompat.store.observations import Gpu
+
+hopper = {"compute_capability": (9, 0), "cuda": 13000}
+cards = [Gpu(name=f"Card {n}", index=n, selector=f"9{n}", uuid=f"GPU-{n}", **hopper) for n in (0, 1)]
+local.find_gpus = lambda cache: Inventory(tuple(cards))
+main()
+"""
+
+
+def test_gpus_work_at_once_and_ones_that_cannot_be_used_are_incomplete(user):
+    user.write(
+        "test_mine.py",
+        """
+import os, pathlib, time
+def test_meet(observe):
+    observe("sees", mine := os.environ["CUDA_VISIBLE_DEVICES"])
+    pathlib.Path(f"{mine}.here").touch()
+    while len(list(pathlib.Path().glob("*.here"))) < 2:
+        time.sleep(0.05)
+""",
+    )
+    ended = user("run", "rtx-1.6", *ONLY_MINE, "--timeout", "120", program=(sys.executable, "-c", TWO_DEAD_GPUS))
+    assert (ended.code, ended.report["depth"], ended.rules()) == (3, "build", [])
+    assert ended.report["behaviours"][0]["values"] == {"rtx-1.6 on Card 0": "90", "rtx-1.6 on Card 1": "91"}

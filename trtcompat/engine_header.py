@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from trtcompat.releases import Flavor, Release
 
-__all__ = ["HEAD_SIZE", "EngineHeader", "read_engine_header"]
+__all__ = ["HEAD_SIZE", "EngineHeader", "is_lfs_pointer", "read_engine_header"]
 
 HEAD_SIZE = 1 << 16
 """How much of a file to pass: the header has 28 bytes, but Ultralytics puts its metadata in front."""
@@ -35,6 +35,11 @@ class EngineHeader:
         if self.size is None:
             return self.serialization_version is None
         return file_size < self.size
+
+
+def is_lfs_pointer(head: bytes) -> bool:
+    """Whether Git left a placeholder where an engine or a model should be."""
+    return head.removeprefix(b"\xef\xbb\xbf").startswith(b"version https://git-lfs")
 
 
 def read_engine_header(head: bytes) -> EngineHeader | None:

@@ -1,6 +1,7 @@
 """The exceptions that trtcompat raises on purpose, and the exit codes of its commands."""
 
 import enum
+import errno
 from collections.abc import Iterable
 
 
@@ -38,6 +39,10 @@ class MachineError(TrtCompatError):
     """The machine let us down (a full disk, a lost scheduler), so there is no verdict."""
 
     exit_code = ExitCode.INCOMPLETE
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,33 +1,24 @@
 """Findings and verdicts: what every kind of analysis yields and every report shows."""
 
-import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trtcompat.errors import ExitCode
+from trtcompat.text import TextEnum
 
 
-class Severity(str, enum.Enum):
+class Severity(TextEnum):
+    """Most important first."""
+
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
 
-    def __str__(self) -> str:
-        return self.value
 
-    @property
-    def rank(self) -> int:
-        """0 for the most important."""
-        return list(Severity).index(self)
-
-
-class Verdict(str, enum.Enum):
+class Verdict(TextEnum):
     COMPATIBLE = "compatible"
     BREAKS = "breaks"
     INCOMPLETE = "incomplete"
-
-    def __str__(self) -> str:
-        return self.value
 
     @property
     def exit_code(self) -> ExitCode:

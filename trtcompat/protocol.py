@@ -5,10 +5,11 @@ appends lines to `events.jsonl` and writes numbered files of raw bytes. The last
 without it has crashed, whatever the exit code. Standard output is only a log, and nothing is ever pickled.
 """
 
-import enum
 import json
 from pathlib import Path
 from typing import Any
+
+from trtcompat.text import TextEnum
 
 REQUEST = "request.json"
 EVENTS = "events.jsonl"
@@ -19,25 +20,18 @@ DISK_FULL_EXIT = 75
 """A worker's exit code when it cannot write, so that a full disk is not taken for a crash."""
 
 
-class Depth(str, enum.Enum):
+class Depth(TextEnum):
     """How much of TensorRT was really exercised."""
 
     API = "api"
     BUILD = "build"
     EXECUTE = "execute"
 
-    def __str__(self) -> str:
-        return self.value
-
-    @property
-    def rank(self) -> int:
-        return list(Depth).index(self)
-
     def reaches(self, other: "Depth") -> bool:
         return self.rank >= other.rank
 
 
-class Outcome(str, enum.Enum):
+class Outcome(TextEnum):
     """How a test ended."""
 
     PASSED = "passed"
@@ -49,15 +43,12 @@ class Outcome(str, enum.Enum):
     CRASHED = "crashed"
     TIMED_OUT = "timed-out"
 
-    def __str__(self) -> str:
-        return self.value
-
     @property
     def is_failure(self) -> bool:
         return self in (Outcome.FAILED, Outcome.CRASHED, Outcome.TIMED_OUT)
 
 
-class Step(str, enum.Enum):
+class Step(TextEnum):
     """How one step of checking a model ended."""
 
     OK = "ok"
@@ -69,9 +60,6 @@ class Step(str, enum.Enum):
     CRASHED = "crashed"
     TIMED_OUT = "timed-out"
     NOT_RUN = "not-run"
-
-    def __str__(self) -> str:
-        return self.value
 
     @property
     def is_failure(self) -> bool:

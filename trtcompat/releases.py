@@ -1,6 +1,5 @@
 """Releases: how they are spelled, ordered and packaged. releases.json lists the known ones by wheel version."""
 
-import enum
 import functools
 import json
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from trtcompat.errors import InputError, suggest
+from trtcompat.text import TextEnum
 
 KNOWN_RELEASES_FILE = Path(__file__).with_name("releases.json")
 _SPELLING = re.compile(r"(?:(?P<flavor>[a-z]+)-)?(?P<version>\d.*)")
@@ -17,19 +17,20 @@ _FIRST_CUDA_13 = Version("10.13.2")
 _FIRST_RTX_ON_LINE_11 = (1, 5)
 
 
-class Flavor(str, enum.Enum):
+class Flavor(TextEnum):
     FULL = "full"
     LEAN = "lean"
     DISPATCH = "dispatch"
     RTX = "rtx"
 
-    def __str__(self) -> str:
-        return self.value
-
     @property
     def module(self) -> str:
         """The name that users import."""
         return "tensorrt" if self is Flavor.FULL else f"tensorrt_{self.value}"
+
+    @property
+    def has_builder(self) -> bool:
+        return self in (Flavor.FULL, Flavor.RTX)
 
     @property
     def prefix(self) -> str:

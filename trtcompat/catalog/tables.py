@@ -1,7 +1,6 @@
 """The stored tables: for each name, the forms that it has taken and the releases that have each form."""
 
 import dataclasses
-import enum
 import functools
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Any
 from trtcompat.catalog.surface import Surface, Symbol, resolve
 from trtcompat.errors import InputError
 from trtcompat.releases import Flavor, Release
+from trtcompat.text import TextEnum
 
 __all__ = ["Domain", "Table", "full_counterpart", "load_table", "write_table"]
 
@@ -20,7 +20,7 @@ DATA_FOLDER = Path(__file__).with_name("data")
 _RTX_COUNTERPARTS = {(1, 4): "10.16", (1, 5): "11.0", (1, 6): "11.2", (1, 7): "11.4"}
 
 
-class Domain(str, enum.Enum):
+class Domain(TextEnum):
     PYTHON = "python"
     CPP = "cpp"
     TRTEXEC = "trtexec"

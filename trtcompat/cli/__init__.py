@@ -1,6 +1,5 @@
 """The `trtcompat` command. Each subcommand is the `command` of a module here, imported only when it is used."""
 
-import errno
 import importlib
 import sys
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import click
 
 from trtcompat import __version__
-from trtcompat.errors import ExitCode, TrtCompatError
+from trtcompat.errors import ExitCode, TrtCompatError, is_disk_full
+from trtcompat.text import printable_lines
 
 _COMMANDS = ("scan", "api", "run", "check", "bisect", "upgrade", "report", "doctor", "scheduler", "worker")
 
@@ -33,11 +33,11 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            full = is_disk_full(error)
             remedy = "Free some space and run it again; finished work is kept." if full else "Check the path."
             message = f"{error.filename or 'cannot continue'}: {error.strerror or error}. {remedy}"
             code = ExitCode.INCOMPLETE if full else ExitCode.BAD_INPUT
-        click.echo(f"trtcompat: {message}", err=True)
+        click.echo(f"trtcompat: {printable_lines(message)}", err=True)
         sys.exit(code)
 
 

@@ -10,6 +10,7 @@ import click
 
 from trtcompat.errors import InputError
 from trtcompat.releases import Release, parse_release
+from trtcompat.text import printable
 
 matrix_option = click.option(
     "--matrix",
@@ -86,7 +87,7 @@ def command(
     scan = functools.partial(scan_paths, paths, current, wanted, exclude=exclude, defines=parse_defines(defines))
     result = scan(baseline=baseline)
     if reason and form == "text":
-        click.echo(f"Taking --from {current.short}: {output.printable(reason)}.", err=True)
+        click.echo(f"Taking --from {current.short}: {printable(reason)}.", err=True)
     if write_baseline:
         count = Baseline(write_baseline).write(result.findings)
         click.echo(f"Accepted {count} findings in {write_baseline}.", err=True)

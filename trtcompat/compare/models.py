@@ -5,15 +5,15 @@ from pathlib import PurePath
 
 from trtcompat.compare.contracts import contract_changes, departures
 from trtcompat.compare.latency import Speed, judge_latency
-from trtcompat.compare.results import plural
 from trtcompat.compare.sheet import ERROR, NOTE, RULES, WARNING, Sheet
-from trtcompat.compare.suites import NEEDS_A_GPU
+from trtcompat.compare.suites import remedy_for
 from trtcompat.compare.values import judge_values
 from trtcompat.protocol import Depth, Step
 from trtcompat.quirks import Quirk, has_quirk
 from trtcompat.store.files import Blobs
 from trtcompat.store.observations import Built, Comparison, ModelFile, Ran, Side
 from trtcompat.store.settings import Check
+from trtcompat.text import plural
 
 _GROWTH, _SMALLEST_GROWTH = 1.1, 16 << 20
 _LOW_PRECISIONS = {"fp16", "bf16", "int8"}
@@ -96,12 +96,12 @@ class ModelJudge(Sheet):
         }
         for reason, side in stuck.items():
             who = "" if old.message == new.message else f" under {side.environment.name}"
-            self.gap(f"it was not {'built' if stage == 'build' else 'run'}{who}: {reason}", self._remedy(side), needs)
+            self.gap(
+                f"it was not {'built' if stage == 'build' else 'run'}{who}: {reason}",
+                remedy_for(side.environment, self.seen.place),
+                needs,
+            )
         return "not-run"
-
-    def _remedy(self, side: Side) -> str:
-        usual = "Use a GPU and a driver that this release supports." if self.seen.place.gpu else NEEDS_A_GPU
-        return side.environment.remedy or usual
 
     def _execution(self) -> None:
         old, new = self.source.ran, self.target.ran
@@ -145,10 +145,15 @@ class ModelJudge(Sheet):
             return f"{after} after" if old is None else f"{before} before, {after} after"
         kind, model = lost[0], PurePath(settings.to_model or self.model.name)
         converted = shlex.quote(str(model.with_suffix(f".{kind}.onnx")))
-        tool = "quantization" if kind == "int8" else f"autocast --low_precision_type {kind}"
+        tool = "quantization" if kind == "int8" else f"autocast --keep_io_types --low_precision_type {kind}"
         command = f"python -m modelopt.onnx.{tool} --onnx_path {shlex.quote(str(model))} --output_path {converted}"
         message = f"{kind} is lost: the graph has none and {self.new} adds none, so it would compute in {after}"
-        self.find("precision-lost", ERROR, message, f"Convert it with `{command}`, then pass --to-model {converted}.")
+        self.find(
+            "precision-lost",
+            ERROR,
+            message,
+            f"Convert it with `{command}`, and name the result with --to-model or to_model.",
+        )
         return message
 
     def _latency(self) -> str:

@@ -111,7 +111,3 @@ class Report(Result, frozen=True):
     operator_counts: dict[str, dict[str, int]]
     models: tuple[ModelResult, ...]
     bisections: tuple[Bisection, ...]
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

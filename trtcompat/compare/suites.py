@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from trtcompat.catalog.surface import diff_surfaces
-from trtcompat.compare.results import ApiDifference, Behaviour, Gap, OperatorRow, VendorFault, plural
+from trtcompat.compare.results import ApiDifference, Behaviour, Gap, OperatorRow, VendorFault
 from trtcompat.findings import Finding, Severity
 from trtcompat.protocol import Depth, Outcome, Step
-from trtcompat.store.observations import Cell, OperatorResult, TestResult
+from trtcompat.store.observations import Cell, EnvironmentInfo, OperatorResult, Place, TestResult
+from trtcompat.text import plural
 
 Labelled = dict[str, Cell]
-NEEDS_A_GPU = "Run it on a machine with an NVIDIA GPU."
 
 
 def label_cells(cells: Sequence[Cell]) -> Labelled:
@@ -29,12 +29,15 @@ def _label(cell: Cell, detail: int, number: int) -> str:
     return cell.environment.name + "".join(parts[:detail])
 
 
-def remedy_for(cell: Cell) -> str:
-    if cell.environment.remedy:
-        return cell.environment.remedy
-    if "no builder" in cell.limit:
-        return "Use full TensorRT or TensorRT-RTX for these."
-    return "Use a GPU and a driver that this release supports." if cell.place.gpu else NEEDS_A_GPU
+def remedy_for(environment: EnvironmentInfo, place: Place) -> str:
+    """How to make it go deeper."""
+    if environment.remedy:
+        return environment.remedy
+    if (release := environment.parsed_release) and not release.flavor.has_builder:
+        return "Use full TensorRT or TensorRT-RTX."
+    return (
+        "Use a GPU and a driver that this release supports." if place.gpu else "Run it on a machine with an NVIDIA GPU."
+    )
 
 
 def failures(cells: Labelled, source: str) -> Iterator[Finding | Gap]:
@@ -68,18 +71,18 @@ def _gist(test: TestResult) -> str:
 
 
 def gaps(label: str, cell: Cell, required: Depth) -> Iterator[Gap]:
-    limit = cell.environment.shortfall or cell.limit
+    limit, remedy = cell.environment.shortfall or cell.limit, remedy_for(cell.environment, cell.place)
     for problem in cell.problems:
         yield Gap(subject=label, reason=problem, remedy="Remove the cause, and run it again.")
     if cell.depth is None:
         if limit:
-            yield Gap(subject=label, reason=f"nothing ran: {limit}", remedy=remedy_for(cell))
+            yield Gap(subject=label, reason=f"nothing ran: {limit}", remedy=remedy)
         return
     not_run = [test for test in cell.tests if test.outcome is Outcome.NOT_RUN]
     too_deep = [test for test in not_run if not cell.depth.reaches(test.needs)]
     if too_deep or not cell.depth.reaches(required):
         reason = f"it reached {cell.depth} depth, because {limit}; {plural(len(too_deep), 'test')} did not run"
-        yield Gap(subject=label, reason=reason, remedy=remedy_for(cell), blocking=not cell.depth.reaches(required))
+        yield Gap(subject=label, reason=reason, remedy=remedy, blocking=not cell.depth.reaches(required))
     for reason, count in Counter(test.detail for test in not_run if test not in too_deep).items():
         yield Gap(subject=label, reason=f"{plural(count, 'test')} did not run: {reason}", blocking=False)
     if not (cell.problems or cell.operators) and all(

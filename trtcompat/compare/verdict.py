@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 import msgspec
 
 from trtcompat.compare import suites
-from trtcompat.compare.results import SCHEMA_VERSION, ApiDifference, CellResult, Gap, ModelResult, Report, Todo, plural
+from trtcompat.compare.results import SCHEMA_VERSION, ApiDifference, CellResult, Gap, ModelResult, Report, Todo
 from trtcompat.compare.sheet import model_finding
 from trtcompat.findings import Finding, Severity, Verdict, decide
 from trtcompat.protocol import Depth, Outcome
 from trtcompat.store.files import Blobs
 from trtcompat.store.observations import Bisection, Run
 from trtcompat.store.settings import Check, Waiver
+from trtcompat.text import plural
 
 _REMEDIES_SHOWN = 3
 
@@ -86,7 +87,9 @@ def _decide(findings: Iterable[Finding], gaps: Iterable[Gap]) -> Verdict:
 
 def _judge_models(run: Run, blobs: Blobs) -> tuple[list[ModelResult], list[Finding | Gap]]:
     if not (run.comparisons or run.bad_inputs):
-        return [], []
+        remedy = "Export the ones that you deploy into the project, or give them to `trtcompat check`."
+        none = Gap(subject="models", reason="no ONNX model was checked", remedy=remedy, blocking=False)
+        return [], [none] if run.command == "upgrade" else []
     from trtcompat.compare.models import ModelJudge  # It brings numpy, which a suite run can do without.
 
     results: list[ModelResult] = []
@@ -204,13 +207,22 @@ def _todo(findings: Iterable[Finding], models: set[str]) -> Iterator[Todo]:
             "test": tests,
             "operator": subjects - models - tests,
         }
-        remedies = Counter(finding.remedy or finding.message for finding in group)
         yield Todo(
             cause=cause,
             severity=group[0].severity,
             extent=", ".join(plural(len(members), noun) for noun, members in counts.items() if members),
-            remedies=tuple(remedy for remedy, _ in remedies.most_common(_REMEDIES_SHOWN)),
+            remedies=_remedies(group),
         )
+
+
+def _remedies(findings: Iterable[Finding]) -> tuple[str, ...]:
+    """The commonest. Advice that differs only in the replacement it names is given once, without that."""
+    variants: dict[str, list[str]] = defaultdict(list)
+    for finding in findings:
+        remedy = finding.remedy or finding.message
+        variants[remedy.partition(" Use ")[0]].append(remedy)
+    commonest = sorted(variants.items(), key=lambda item: -len(item[1]))[:_REMEDIES_SHOWN]
+    return tuple(advice if len(set(whole)) > 1 else whole[0] for advice, whole in commonest)
 
 
 def _scope(run: Run, report: Report) -> Iterator[str]:

@@ -8,7 +8,16 @@ from trtcompat.store.cache import Cache
 from trtcompat.store.files import write_files
 
 PACKAGE = Path(__file__).parents[1]
-_FILES = ("__init__.py", "errors.py", "protocol.py", "pytest_plugin.py", "quirks.py", "releases.py", "releases.json")
+_FILES = (
+    "__init__.py",
+    "errors.py",
+    "protocol.py",
+    "pytest_plugin.py",
+    "quirks.py",
+    "releases.py",
+    "releases.json",
+    "text.py",
+)
 _PATTERNS = (
     *_FILES,
     "catalog/__init__.py",

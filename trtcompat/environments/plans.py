@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from trtcompat.protocol import Depth
 from trtcompat.quirks import Quirk, has_quirk
-from trtcompat.releases import Flavor, Release, parse_release
+from trtcompat.releases import Release, parse_release
 from trtcompat.store.observations import Gpu
 from trtcompat.store.settings import EnvironmentSpec
 
@@ -31,7 +31,7 @@ def gpu_packages(cuda: int) -> dict[str, str]:
 
 def allowed_depth(release: Release | None, gpu: Gpu | None) -> Depth:
     """The deepest that the hardware allows. Lean and dispatch runtimes cannot build anything to execute."""
-    if release and release.flavor in (Flavor.LEAN, Flavor.DISPATCH):
+    if release and not release.flavor.has_builder:
         return Depth.API
     if gpu:
         return Depth.EXECUTE

@@ -19,6 +19,7 @@ from trtcompat.store.settings import EnvironmentSpec
 
 _SURVEY_SECONDS = 1800  # A container's image may have to be pulled.
 _OLDEST_PYTHON = (3, 10)
+_NO_WHEEL = "ABI tag"  # In what uv says of a release that has no wheel for a Python.
 # NVIDIA's metapackages do no more than this, but they are source-only and would fetch the libraries.
 _ALIAS = "import sys\n\nimport {0}_bindings\n\nsys.modules[__name__] = {0}_bindings\n"
 
@@ -34,6 +35,8 @@ class Environment:
     search_path: tuple[Path, ...] = ()
     variables: dict[str, str] = dataclasses.field(default_factory=dict)
     is_provisioned: bool = False
+    bindings_only: bool = False
+    """Libraries that the system has are then of some other release, and must not be loaded."""
 
     @property
     def fingerprint(self) -> str:
@@ -85,8 +88,8 @@ def cached_install(spec: EnvironmentSpec, gpu: Gpu | None, installer: Installer)
 
 
 def _pythons(spec: EnvironmentSpec) -> tuple[str, ...]:
-    """Old releases have no wheels for new Pythons; every release has them for 3.10."""
-    return (spec.python_version,) if spec.python_version else ("", "3.10")
+    """Old releases have no wheels for new Pythons; every release has them for 3.10 and 3.11."""
+    return (spec.python_version,) if spec.python_version else ("", ">=3.10,<3.12")
 
 
 def _provisioned(spec: EnvironmentSpec, gpu: Gpu | None, installer: Installer, repair: bool) -> Environment:
@@ -95,7 +98,7 @@ def _provisioned(spec: EnvironmentSpec, gpu: Gpu | None, installer: Installer, r
     attempts = [cached] if cached else [(choice, python) for choice in choices for python in _pythons(spec)]
     failures: dict[Install, str] = {}
     for choice, python in attempts:
-        if choice in failures and "ABI tag" not in failures[choice]:
+        if choice in failures and _NO_WHEEL not in failures[choice]:
             continue
         label = f"{spec.name}: TensorRT {release}, {'with' if choice.has_libraries else 'without'} its libraries"
         try:
@@ -111,7 +114,7 @@ def _provisioned(spec: EnvironmentSpec, gpu: Gpu | None, installer: Installer, r
             shortfall, remedy = f"its libraries could not be installed: {failures[choices[0]]}", _remedy(installer)
         elif not (gpu or choice.has_libraries) and release.flavor is Flavor.FULL:
             shortfall = "full TensorRT needs a GPU, so only its bindings were installed"
-        elif gpu and not choice.has_libraries and release.flavor in (Flavor.FULL, Flavor.RTX):
+        elif gpu and not choice.has_libraries and release.flavor.has_builder:
             shortfall = f"the driver supports CUDA {gpu.cuda // 1000} only, for which this release has no libraries"
             remedy = "Update the NVIDIA driver."
         info = EnvironmentInfo(
@@ -122,9 +125,17 @@ def _provisioned(spec: EnvironmentSpec, gpu: Gpu | None, installer: Installer, r
             shortfall=shortfall,
             remedy=remedy,
         )
-        return Environment(info, release, str(folder / "bin" / "python"), variables=spec.variables, is_provisioned=True)
-    reason = f"it could not be installed: {next(iter(failures.values()))}"
-    return _unavailable(spec, reason, _remedy(installer))
+        return Environment(
+            info,
+            release,
+            str(folder / "bin" / "python"),
+            variables=spec.variables,
+            is_provisioned=True,
+            bindings_only=not choice.has_libraries,
+        )
+    first = next(iter(failures.values()))
+    remedy = "Install Python 3.10 or 3.11, for which it has wheels." if _NO_WHEEL in first else _remedy(installer)
+    return _unavailable(spec, f"it could not be installed: {first}", remedy)
 
 
 def _remedy(installer: Installer) -> str:

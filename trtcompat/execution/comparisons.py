@@ -8,7 +8,7 @@ from typing import TypeVar
 from trtcompat.compare.latency import Speed, judge_latency
 from trtcompat.compare.outputs import compare_outputs, precisions_of, worst_mismatches
 from trtcompat.execution.engines import Subject, as_ran, cached_ran, is_repeatable, model_paths
-from trtcompat.execution.host import Host
+from trtcompat.execution.host import SOURCE, TARGET, TOOLS, Host
 from trtcompat.execution.tasks import ModelTask
 from trtcompat.protocol import Step
 from trtcompat.store.files import Blobs, digest_of
@@ -16,7 +16,6 @@ from trtcompat.store.observations import Comparison, Model, Ran, Side, Tensors, 
 from trtcompat.store.settings import Check
 
 _T = TypeVar("_T")
-SOURCE, TARGET, TOOLS = "source", "target", "tools"
 
 
 def run_comparison(task: ModelTask, host: Host) -> Comparison:

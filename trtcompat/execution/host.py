@@ -21,6 +21,9 @@ from trtcompat.store.files import Blobs, digest_of, link_or_copy
 from trtcompat.store.observations import File, Gpu, Place
 from trtcompat.store.settings import EnvironmentSpec
 
+SOURCE, TARGET, TOOLS = "source", "target", "tools"
+"""The roles of a comparison's workers."""
+
 
 class Host:
     def __init__(
@@ -123,12 +126,9 @@ class Host:
             "PYTHONUNBUFFERED": "1",
             "CUDA_VISIBLE_DEVICES": (self.gpu.uuid if environment.prefix else self.gpu.selector) if self.gpu else "",
         }
-        command = [
-            environment.python,
-            "-m",
-            "trtcompat.worker",
-            str(environment.release.flavor if environment.release else ""),
-        ]
+        command = [environment.python, "-m", "trtcompat.worker"]
+        if environment.release:
+            command += [str(environment.release.flavor), *(["bindings-only"] if environment.bindings_only else [])]
         if not environment.prefix:
             if os.environ.get("PYTHONDONTWRITEBYTECODE"):
                 # Common in images, and it triples a worker's start. Honour it by writing only into our own cache.

@@ -11,7 +11,7 @@ from pathlib import Path
 from trtcompat.environments.children import Cancelled
 from trtcompat.environments.gpus import Inventory, find_gpus, select_gpus
 from trtcompat.environments.installer import Say
-from trtcompat.execution.host import Host
+from trtcompat.execution.host import SOURCE, TARGET, Host
 from trtcompat.execution.tasks import ModelTask, Observation, SuiteTask, Task, Work, perform
 from trtcompat.store.cache import Cache
 from trtcompat.store.observations import Gpu
@@ -34,7 +34,7 @@ class LocalExecutor:
 
     def warm_up(self, source: EnvironmentSpec | None, target: EnvironmentSpec) -> None:
         for host in self._hosts:
-            for spec, role in ((source, "source"), (target, "target")):
+            for spec, role in ((source, SOURCE), (target, TARGET)):
                 if spec:
                     host.warm_up(spec, role)
 

@@ -9,9 +9,8 @@ from filelock import FileLock
 
 from trtcompat.compare.tensors import compare_tensors
 from trtcompat.errors import MachineError
-from trtcompat.execution.comparisons import TOOLS
 from trtcompat.execution.engines import Subject
-from trtcompat.execution.host import Host
+from trtcompat.execution.host import TOOLS, Host
 from trtcompat.execution.tasks import SuiteTask
 from trtcompat.protocol import Step
 from trtcompat.store.observations import Feeds, File, ModelFile, OperatorResult, Tensors, blobs_of

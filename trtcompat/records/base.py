@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 from trtcompat.errors import InputError
 from trtcompat.releases import Flavor
+from trtcompat.text import TextEnum
 
 _R = TypeVar("_R", bound="Record")
 
 
-class Status(str, enum.Enum):
+class Status(TextEnum):
     OK = "ok"
     INVALID_ARGUMENT = "invalid-argument"
     BUFFER_TOO_SMALL = "buffer-too-small"
@@ -26,9 +27,6 @@ class Status(str, enum.Enum):
     INVALID_STATE = "invalid-state"
     OUT_OF_MEMORY = "out-of-memory"
     NOT_IMPLEMENTED = "not-implemented"
-
-    def __str__(self) -> str:
-        return self.value
 
 
 @dataclass(frozen=True)

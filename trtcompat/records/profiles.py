@@ -1,19 +1,16 @@
 """The values of one shape tensor in one optimization profile."""
 
-import enum
 from dataclasses import dataclass
 
 from trtcompat.errors import InputError
 from trtcompat.records.base import LineInfo, Record
+from trtcompat.text import TextEnum
 
 
-class Selector(str, enum.Enum):
+class Selector(TextEnum):
     MIN = "min"
     OPT = "opt"
     MAX = "max"
-
-    def __str__(self) -> str:
-        return self.value
 
 
 @dataclass(frozen=True)

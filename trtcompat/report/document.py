@@ -1,22 +1,15 @@
 """The parts that a report is made of, in no format yet. Every string in them is plain text."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trtcompat.store.observations import TracePoint
 
-# Control characters and the marks that reorder text: either could make a name pass for something else.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _TONES = {
     "good": ("compatible", "passed"),
     "bad": ("breaks", "error", "failed", "crashed", "timed-out", "removed"),
     "unsure": ("incomplete", "warning", "vendor-fault", "blocks", "renumbered", "changed"),
 }
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 @dataclass(frozen=True)

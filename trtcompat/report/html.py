@@ -9,16 +9,17 @@ import jinja2
 from markupsafe import Markup
 
 from trtcompat.report import plot
-from trtcompat.report.document import Badge, Document, printable
+from trtcompat.report.document import Badge, Document
+from trtcompat.text import printable_lines
 
 _ASSETS = Path(__file__).parent / "assets"
 
 
 def _prose(text: str) -> Markup:
     """Our own sentences put commands between backticks."""
-    pieces = printable(text).split("`")
+    pieces = printable_lines(text).split("`")
     if len(pieces) % 2 == 0:
-        return Markup.escape(printable(text))
+        return Markup.escape(printable_lines(text))
     return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(pieces))
 
 
@@ -30,7 +31,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: printable_lines(value) if type(value) is str else value,
     )
     environment.filters["prose"] = _prose
     environment.tests["badge"] = lambda value: isinstance(value, Badge)

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from trtcompat.compare.results import Report
 from trtcompat.findings import Severity, Verdict
 from trtcompat.protocol import Outcome
-from trtcompat.report.document import printable
+from trtcompat.text import printable_lines
 
 _COUNTED = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 
@@ -42,10 +42,12 @@ def render_junit(report: Report) -> str:
 
 
 def _suite(root: Element, name: str) -> Element:
-    return SubElement(root, "testsuite", name=printable(name))
+    return SubElement(root, "testsuite", name=printable_lines(name))
 
 
 def _case(suite: Element, name: str, kind: str, detail: str, seconds: float = 0) -> None:
-    case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=printable(name), time=f"{seconds:.3f}")
+    case = SubElement(
+        suite, "testcase", classname=suite.attrib["name"], name=printable_lines(name), time=f"{seconds:.3f}"
+    )
     if kind:
-        SubElement(case, kind, message=printable(detail.partition("\n")[0])).text = printable(detail)
+        SubElement(case, kind, message=printable_lines(detail.partition("\n")[0])).text = printable_lines(detail)

@@ -29,7 +29,7 @@ def lay_out(report: Report) -> Document:
     return Document(
         title=f"trtcompat {report.command}: {f'{report.source} to {report.target}' if report.target else names}",
         verdict=Badge(str(report.verdict)),
-        depth=f"at {report.depth} depth" if report.depth else "nothing ran",
+        depth=f"at {report.depth} depth" if report.depth else "with nothing run",
         scope=report.scope,
         sections=[section for section in sections if section.entries or section.tables],
         footer=f"trtcompat {report.trtcompat}, {report.created}",

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from trtcompat.report.document import Badge, Document, Entry, Table, printable
+from trtcompat.report.document import Badge, Document, Entry, Table
 from trtcompat.report.plot import sparkline
+from trtcompat.text import printable
 
 _LONGEST = 60_000  # GitHub refuses a comment of more than 65,536 characters.
 _SPECIAL = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " "})
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def _text(text: str) -> str:
@@ -21,7 +22,7 @@ def _prose(text: str) -> str:
     pieces = text.split("`")
     if len(pieces) % 2 == 0 or "" in pieces[1:-1]:
         return _text(text)
-    return "".join(f"`{' '.join(printable(p).split())}`" if n % 2 else _text(p) for n, p in enumerate(pieces))
+    return "".join(f"`{printable(p)}`" if n % 2 else _text(p) for n, p in enumerate(pieces))
 
 
 def render_markdown(document: Document) -> str:

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 
-from trtcompat.report.document import printable
+from trtcompat.text import printable
 
 _LOG_EVERY_SECONDS = 10
 
@@ -31,7 +31,7 @@ class Progress:
         self._write("")
 
     def __call__(self, message: str) -> None:
-        self._latest = printable(message.removesuffix("\r")).replace("\n", " ")
+        self._latest = printable(message.removesuffix("\r"))
         if not message.endswith("\r"):
             self._write(f"{self._latest}\n")
 

@@ -8,8 +8,9 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from trtcompat.report.document import Badge, Document, Entry, Table, printable
+from trtcompat.report.document import Badge, Document, Entry, Table
 from trtcompat.report.plot import sparkline
+from trtcompat.text import printable, printable_lines
 
 _STYLES = {"good": "bold green", "bad": "bold red", "unsure": "bold yellow", "plain": "dim"}
 _MOST_ENTRIES, _MOST_ROWS, _MOST_CODE_LINES = 20, 60, 12
@@ -56,7 +57,7 @@ def _print_table(out: Console, table: Table) -> None:
     for name in table.header:
         drawn.add_column(Text(printable(name)), overflow="fold")
     for row in table.rows[:_MOST_ROWS]:
-        drawn.add_row(*(_badge(value) if isinstance(value, Badge) else Text(printable(value)) for value in row))
+        drawn.add_row(*(_badge(value) if isinstance(value, Badge) else Text(printable_lines(value)) for value in row))
     out.print(Padding(drawn, (0, 0, 0, 2), expand=False))
     if len(table.rows) > _MOST_ROWS:
         out.print(f"  ... and {len(table.rows) - _MOST_ROWS} more")
@@ -67,13 +68,13 @@ def _badge(badge: Badge) -> Text:
 
 
 def _print_entry(out: Console, entry: Entry) -> None:
-    def line(text: str) -> str:
-        return printable(text).replace("\n", "\\n")
-
     aside = " ".join(filter(None, (entry.where, entry.tag and f"[{entry.tag}]")))
     out.print(
         Text.assemble(
-            _badge(entry.badge), " ", (line(entry.title), "bold"), (f"  {line(aside)}" if aside else "", "dim")
+            _badge(entry.badge),
+            " ",
+            (printable(entry.title), "bold"),
+            (f"  {printable(aside)}" if aside else "", "dim"),
         ),
         soft_wrap=True,
     )
@@ -83,4 +84,4 @@ def _print_entry(out: Console, entry: Entry) -> None:
     if entry.plot and "utf" in out.encoding:
         lines.append(f"along the graph: {sparkline(entry.plot)}")
     for text in filter(None, lines):
-        out.print(f"    {line(text)}", soft_wrap=True)
+        out.print(f"    {printable(text)}", soft_wrap=True)

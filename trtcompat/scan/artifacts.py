@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trtcompat.catalog.tables import Domain
-from trtcompat.engine_header import HEAD_SIZE, EngineHeader, read_engine_header
+from trtcompat.engine_header import HEAD_SIZE, EngineHeader, is_lfs_pointer, read_engine_header
 from trtcompat.findings import Finding, Location, Severity
 from trtcompat.releases import Flavor, Release
 from trtcompat.scan.rules import Rule
@@ -18,7 +18,6 @@ from trtcompat.scan.upgrade import Upgrade, doubted
 
 __all__ = ["check_engine", "check_model", "check_plugin_names", "read_head"]
 
-_LFS_POINTER = b"version https://git-lfs"
 _OP_TYPE_TAG = b"\x22"
 _CAUSE = "Stored engines"
 # The parser has its own of these, so it never looks for the plugins of the same names.
@@ -33,7 +32,7 @@ def read_head(path: Path) -> bytes:
 
 
 def _refuse_pointer(head: bytes) -> None:
-    if head.startswith(_LFS_POINTER):
+    if is_lfs_pointer(head):
         raise Unreadable("it is a Git LFS pointer; run `git lfs pull`")
 
 

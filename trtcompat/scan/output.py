@@ -13,33 +13,23 @@ from trtcompat.findings import Finding, Location, Severity
 from trtcompat.scan.result import ScanResult
 from trtcompat.scan.rules import Rule
 from trtcompat.scan.waivers import BY_COMMENT
+from trtcompat.text import plural, printable
 
-__all__ = ["printable", "render_github", "render_json", "render_sarif", "render_text"]
+__all__ = ["render_github", "render_json", "render_sarif", "render_text"]
 
 SCHEMA_VERSION = 1
 _COLOURS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "1;36"}
 _RULE_SUMMARIES = {rule.id: rule.value for rule in Rule}
 
 
-def printable(text: str) -> str:
-    """Users' text must not move the cursor, start a line or fail to encode."""
-    if text.isprintable():
-        return text
-    return "".join(mark if mark.isprintable() else " " if mark == "\t" else ascii(mark)[1:-1] for mark in text)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def _summary(result: ScanResult) -> str:
     counts = Counter(finding.severity for finding in result.active)
-    parts = [_count(counts[severity], severity.value) for severity in Severity]
+    parts = [plural(counts[severity], severity.value) for severity in Severity]
     if waived := len(result.findings) - len(result.active):
         parts.append(f"{waived} waived")
-    unread = f"; {_count(result.unread_count, 'file')} not read" if result.unread_count else ""
+    unread = f"; {plural(result.unread_count, 'file')} not read" if result.unread_count else ""
     scope = (
-        f"{result.source.short} to {result.target.short}, {_count(result.file_count, 'file')}, source only (api depth)"
+        f"{result.source.short} to {result.target.short}, {plural(result.file_count, 'file')}, source only (api depth)"
     )
     return f"{result.verdict}: {scope}: {', '.join(parts)}{unread}"
 

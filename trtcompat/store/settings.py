@@ -1,12 +1,12 @@
 """What users choose. These are read from the matrix file, sent with jobs and stored with runs."""
 
-import enum
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
 from trtcompat.protocol import Depth
+from trtcompat.text import TextEnum
 
 NonNegative = Annotated[float, Meta(ge=0, le=1e300)]
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
@@ -18,7 +18,7 @@ class Stored(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A record that is written as JSON. A field's default is part of the format, since defaults are left out."""
 
 
-class Check(str, enum.Enum):
+class Check(TextEnum):
     BUILD = "build"
     CONTRACT = "contract"
     OUTPUTS = "outputs"
@@ -27,9 +27,6 @@ class Check(str, enum.Enum):
     LATENCY = "latency"
     MEMORY = "memory"
     ENGINE = "engine"
-
-    def __str__(self) -> str:
-        return self.value
 
     @property
     def needs(self) -> Depth:

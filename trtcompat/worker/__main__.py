@@ -1,7 +1,6 @@
-"""`python -m trtcompat.worker [FLAVOR]`: do the jobs that are named on standard input, one a line."""
+"""`python -m trtcompat.worker [FLAVOR [bindings-only]]`: do the jobs that are named on standard input, one a line."""
 
 import contextlib
-import errno
 import faulthandler
 import importlib
 import os
@@ -14,6 +13,7 @@ import traceback
 from pathlib import Path
 from typing import BinaryIO
 
+from trtcompat.errors import TrtCompatError, is_disk_full
 from trtcompat.protocol import DISK_FULL_EXIT, DONE, STARTED, Job
 
 # A request's "job" is "module.function", for a module of this package.
@@ -29,20 +29,20 @@ def _listen(orders: BinaryIO, folders: "queue.SimpleQueue[Path]") -> None:
     os._exit(0)
 
 
-def _load(flavor: str) -> None:
+def _load(flavor: str = "", bindings_only: str = "") -> None:
     """Do the slow starts while the controller is still busy with other things."""
     if not flavor:
         return
-    from trtcompat.errors import TrtCompatError
     from trtcompat.releases import Flavor
-    from trtcompat.runtime import cuda, lines
+    from trtcompat.runtime import bindings, cuda, lines
 
     def start_cuda() -> None:
         with contextlib.suppress(TrtCompatError):
             if not cuda.why_no_gpu():
                 cuda.start()
 
-    if lines.detect(lines.import_flavor(Flavor(flavor))).has_libraries:
+    load = bindings.import_without_libraries if bindings_only else lines.import_flavor
+    if lines.detect(load(Flavor(flavor))).has_libraries:
         threading.Thread(target=start_cuda, daemon=True).start()
 
 
@@ -55,16 +55,12 @@ def _do(job: Job) -> None:
     try:
         result = handler(job)
     except Exception as error:
-        if isinstance(error, OSError) and _is_disk_full(error):
+        if is_disk_full(error):
             raise
         traceback.print_exc()
         job.emit(DONE, error=f"{type(error).__name__}: {error}")
     else:
         job.emit(DONE, result=result)
-
-
-def _is_disk_full(error: OSError) -> bool:
-    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main() -> None:
@@ -75,13 +71,13 @@ def main() -> None:
     folders: queue.SimpleQueue[Path] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(orders, folders), daemon=True).start()
     try:
-        _load(sys.argv[1])
+        _load(*sys.argv[1:])
         while True:
             _do(Job(folders.get()))
     except BaseException as error:
         with contextlib.suppress(OSError):
             traceback.print_exc()
-        os._exit(DISK_FULL_EXIT if isinstance(error, OSError) and _is_disk_full(error) else 1)
+        os._exit(DISK_FULL_EXIT if is_disk_full(error) else 1)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from trtcompat.environments.provision import cached_install
 from trtcompat.execution.host import Host
 from trtcompat.execution.tasks import SuiteTask
 from trtcompat.protocol import Depth
-from trtcompat.releases import Flavor, parse_release
+from trtcompat.releases import parse_release
 from trtcompat.report.document import Table
 from trtcompat.store.observations import Gpu
 from trtcompat.store.settings import EnvironmentSpec
@@ -64,7 +64,7 @@ def _gpu(gpu: Gpu) -> str:
 def _forecast(spec: EnvironmentSpec, gpu: Gpu | None) -> tuple[str, str]:
     release = parse_release(spec.tensorrt)
     depth = allowed_depth(release, gpu)
-    if release.flavor in (Flavor.LEAN, Flavor.DISPATCH):
+    if not release.flavor.has_builder:
         return str(depth), f"the {release.flavor} runtime has no builder"
     if gpu and not installs(spec, gpu)[0].has_libraries:
         return str(Depth.API), "the driver is too old for this release's libraries"

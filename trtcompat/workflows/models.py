@@ -7,15 +7,15 @@ from typing import Any
 
 import msgspec
 
-from trtcompat.engine_header import HEAD_SIZE, read_engine_header
+from trtcompat.engine_header import HEAD_SIZE, is_lfs_pointer, read_engine_header
 from trtcompat.errors import InputError, MachineError, suggest
+from trtcompat.execution.host import TOOLS
 from trtcompat.protocol import Step
-from trtcompat.report.document import printable
 from trtcompat.store.observations import Feeds, File, Model, ModelFile, Port, blobs_of
 from trtcompat.store.settings import ModelSettings
+from trtcompat.text import printable
 from trtcompat.workflows.session import Session
 
-_LFS_POINTER = b"version https://git-lfs"
 _INSPECT_SECONDS = 1800
 
 
@@ -32,11 +32,18 @@ def find_models(paths: Iterable[Path]) -> list[Path]:
     """Files as given, and the .onnx files under folders."""
     found: list[Path] = []
     for path in paths:
-        inside = sorted(file for file in path.rglob("*") if file.suffix.lower() == ".onnx" and not file.is_dir())
+        inside = _models_under(path) if path.is_dir() else []
         if path.is_dir() and not inside:
             raise InputError(f"{path} holds no .onnx files: name a model, or a folder of them.")
         found += inside or [path]
     return list({file.resolve(): file for file in found}.values())
+
+
+def _models_under(folder: Path) -> list[Path]:
+    """But not those in virtual environments, where the onnx package keeps its own."""
+    from trtcompat.scan.files import Kind, discover, kind_of
+
+    return [file for file in discover([folder], gitignore=False) if kind_of(file) is Kind.ONNX]
 
 
 def name_of(path: Path, root: Path) -> str:
@@ -108,7 +115,7 @@ class _Preparation:
         self.session.say(f"reading {file.path}\r")
         self.on_miss()
         request = {"job": "preparing.inspect", "model": file.path, "settings": choices}
-        reply = self.host.ask(None, "tools", request, _INSPECT_SECONDS, keep=self.cache.blobs)
+        reply = self.host.ask(None, TOOLS, request, _INSPECT_SECONDS, keep=self.cache.blobs)
         if not reply.started:
             raise MachineError(f"models cannot be read, because {reply.message}. Reinstall trtcompat.")
         if reply.step is not Step.OK:
@@ -120,7 +127,7 @@ class _Preparation:
 
     def _file(self, path: Path, title: str) -> File:
         spelled = os.path.join(os.path.realpath(path.parent), path.name)
-        if printable(spelled) != spelled and not spelled.isascii():
+        if spelled.encode(errors="replace").decode() != spelled:
             raise InputError(f"{title} has a path that is not plain UTF-8: rename it.")
         _head(path, title)
         return File(path=spelled, digest=self.cache.digest(path))
@@ -155,6 +162,6 @@ def _head(path: Path, title: str) -> bytes:
         raise InputError(f"{title} cannot be read: {error.strerror}.") from None
     if not head:
         raise InputError(f"{title} is empty: download or export it again.")
-    if head.removeprefix(b"\xef\xbb\xbf").startswith(_LFS_POINTER):
+    if is_lfs_pointer(head):
         raise InputError(f"{title} is a Git LFS pointer, not the file itself: run `git lfs pull`.")
     return head

@@ -153,7 +153,8 @@ def terminate_like_ctrl_c() -> Iterator[None]:
 
 def publish(run: Run, tensors: Blobs, out: Path) -> Published:
     report = judge_run(run, tensors)
-    RunDirectory(out).save(run, tensors, render_files(report))
+    ignore = {".gitignore": "*\n"} if out.name == DEFAULT_OUT.name else {}
+    RunDirectory(out).save(run, tensors, {**render_files(report), **ignore})
     was_given_bad_input = run.command != "upgrade" and run.bad_inputs and report.verdict is Verdict.INCOMPLETE
     return Published(report, ExitCode.BAD_INPUT if was_given_bad_input else report.verdict.exit_code, out)
 

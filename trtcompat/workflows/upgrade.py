@@ -14,13 +14,14 @@ from trtcompat.execution.tasks import SUITES
 from trtcompat.findings import Finding
 from trtcompat.protocol import Depth
 from trtcompat.releases import Release, parse_release
-from trtcompat.report.document import Table, printable
+from trtcompat.report.document import Table
 from trtcompat.scan import scan_paths
 from trtcompat.scan.files import Kind, discover, kind_of
 from trtcompat.store.cache import Entries
 from trtcompat.store.observations import Gpu, Place, Scan
 from trtcompat.store.runs import new_run
 from trtcompat.store.settings import EnvironmentSpec
+from trtcompat.text import printable
 from trtcompat.workflows.check import ModelChoices, model_task
 from trtcompat.workflows.models import name_of, prepare_models
 from trtcompat.workflows.run import Selection, suite_tasks
