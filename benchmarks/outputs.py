@@ -45,7 +45,9 @@ class Bench:
             for programs, verb in zip(self.programs, ("save", "load"), strict=True):
                 files = [f"--{verb}-inputs", "inputs.json", f"--{verb}-outputs", "outputs.json"]
                 command = [programs / "polygraphy", "run", model, "--trt", *files, "--atol", "1"]
-                run(command, cwd=self.folder, POLYGRAPHY_USE_TENSORRT_RTX=1)
+                log = run(command, ok=(0, 1), cwd=self.folder, POLYGRAPHY_USE_TENSORRT_RTX=1)
+            if "Accuracy Comparison" not in log:  # A mismatch is as good for timing; a failure to run is not.
+                sys.exit(log)
 
     def bare(self, models: list[Path]) -> None:
         script, env = (

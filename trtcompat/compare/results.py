@@ -1,20 +1,15 @@
 """The judged form of a run: report.json, field for field."""
 
-import msgspec
-
 from trtcompat.catalog.surface import ApiChange
 from trtcompat.findings import Finding, Severity, Verdict
 from trtcompat.protocol import Depth
 from trtcompat.store.observations import Bisection, EnvironmentInfo, Place, TestResult, Trace
+from trtcompat.store.settings import Stored
 
 SCHEMA_VERSION = 1
 
 
-class Result(msgspec.Struct, frozen=True, kw_only=True):
-    """Unlike stored observations, these are written with every field."""
-
-
-class Gap(Result, frozen=True):
+class Gap(Stored, frozen=True):
     """Something that was not verified. One that is `blocking` keeps the verdict from being compatible."""
 
     subject: str
@@ -26,20 +21,20 @@ class Gap(Result, frozen=True):
     waiver: str = ""
 
 
-class Todo(Result, frozen=True):
+class Todo(Stored, frozen=True):
     cause: str
     severity: Severity
     extent: str
     remedies: tuple[str, ...]
 
 
-class ApiDifference(Result, frozen=True):
+class ApiDifference(Stored, frozen=True):
     source: str
     target: str
     changes: tuple[ApiChange, ...]
 
 
-class Behaviour(Result, frozen=True):
+class Behaviour(Stored, frozen=True):
     """A fact that a test observed, where the cells disagree."""
 
     test: str
@@ -47,13 +42,13 @@ class Behaviour(Result, frozen=True):
     values: dict[str, str]
 
 
-class VendorFault(Result, frozen=True):
+class VendorFault(Stored, frozen=True):
     test: str
     reason: str
     cells: tuple[str, ...]
 
 
-class CellResult(Result, frozen=True):
+class CellResult(Stored, frozen=True):
     label: str
     environment: EnvironmentInfo
     place: Place
@@ -62,7 +57,7 @@ class CellResult(Result, frozen=True):
     tests: tuple[TestResult, ...]
 
 
-class OperatorRow(Result, frozen=True):
+class OperatorRow(Stored, frozen=True):
     """An operator that changed between two cells or is wrong in one, with the node tests that show it."""
 
     operator: str
@@ -74,7 +69,7 @@ class OperatorRow(Result, frozen=True):
     wrong_in_target: tuple[str, ...]
 
 
-class ModelResult(Result, frozen=True):
+class ModelResult(Stored, frozen=True):
     name: str
     sha256: str
     source: EnvironmentInfo
@@ -89,7 +84,7 @@ class ModelResult(Result, frozen=True):
     trace: Trace | None = None
 
 
-class Report(Result, frozen=True):
+class Report(Stored, frozen=True):
     schema_version: int
     verdict: Verdict
     depth: Depth | None

@@ -14,8 +14,8 @@ Precision = Literal["fp32", "tf32", "fp16", "bf16"]
 Shapes = dict[str, tuple[int, ...]]
 
 
-class Stored(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A record that is written as JSON. A field's default is part of the format, since defaults are left out."""
+class Stored(msgspec.Struct, frozen=True, kw_only=True):
+    """A record that is written as JSON. A field that is added later needs a default, for the files without it."""
 
 
 class Check(TextEnum):
