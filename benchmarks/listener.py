@@ -16,7 +16,7 @@ from trtcompat.runtime.engines import Build, load_engine
 from trtcompat.runtime.runner import Runner
 
 
-def seconds(runner: Runner, count: int = 20) -> float:
+def seconds(runner: Runner, count: int = 10) -> float:
     began = time.perf_counter()
     for _ in range(count):
         runner.execute()
@@ -40,12 +40,12 @@ def main() -> None:
         runner.bind({"x": np.ones((1, 3, 224, 224), np.float32)})
         trtcompat.set_debug_listener(runner.context, Empty())
         runner.context.unfused_tensors_debug_state = True
-        for _ in range(7):
+        for _ in range(5):
             empty.append(seconds(runner))
             with trtcompat.capture_tensors(runner.context) as captured:
                 ours.append(seconds(runner))
     baseline, measured = statistics.median(empty), statistics.median(ours)
-    print(f"TensorRT {line.release}, ResNet-50, {len(captured) // 20} callbacks an inference")
+    print(f"TensorRT {line.release}, ResNet-50, {len(captured) // 10} callbacks an inference")
     print(f"empty {baseline * 1e3:.2f} ms, trtcompat {measured * 1e3:.2f} ms: {measured / baseline:.2f}x (target 1.2x)")
 
 
