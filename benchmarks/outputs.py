@@ -37,8 +37,6 @@ class Bench:
         summary = run(command, ok=(0, 3), cwd=self.folder, TRTCOMPAT_CACHE=self.cache)
         if " at execute depth" not in summary:
             sys.exit(summary)
-        if "outputs-unstable" in summary:
-            print("TensorRT's outputs varied from run to run, so this check looked for longer", flush=True)
 
     def polygraphy(self, models: list[Path]) -> None:
         for model in models:

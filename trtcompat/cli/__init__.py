@@ -1,5 +1,7 @@
 """The `trtcompat` command. Each subcommand is the `command` of a module here, imported only when it is used."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import Any
@@ -24,6 +26,9 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A short command is mostly imports, whose objects the collector would walk again and again, and at exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except TrtCompatError as error:

@@ -18,7 +18,7 @@ from trtcompat.store.observations import Gpu
 from trtcompat.store.settings import Check, EnvironmentSpec
 
 _MOST_LANES = 4
-_CORES_FOR_A_MODEL = 8  # Two builders and onnxruntime, each with threads.
+_CORES_FOR_A_MODEL = 4  # Two builders and onnxruntime, each with threads.
 _SMALL_MODEL_BYTES = 16 << 20
 _Message = tuple[int, Observation] | BaseException | None
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from packaging.requirements import InvalidRequirement, Requirement
 
 from trtcompat.errors import InputError, suggest
 from trtcompat.matrix.model import DEFAULT_TEST_TIMEOUT, Matrix
@@ -113,6 +112,8 @@ def _shapes(value: Any) -> Any:
 
 
 def _requirements(value: Any) -> list[str]:
+    from packaging.requirements import InvalidRequirement, Requirement
+
     try:
         return [str(Requirement(str(text))) for text in _listed(value)]
     except InvalidRequirement as error:

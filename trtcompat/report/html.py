@@ -24,10 +24,11 @@ def _prose(text: str) -> Markup:
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_ASSETS),
         autoescape=True,
+        optimized=False,  # It is rendered once, so compiling is the cost.
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
@@ -41,6 +42,6 @@ def _template() -> jinja2.Template:
 def render_html(document: Document) -> str:
     script, style = ((_ASSETS / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return _template().render(
+    return template().render(
         document=document, plot=plot, script=Markup(script), style=Markup(style), script_hash=script_hash
     )

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,13 +56,14 @@ class Cache:
         self.blobs = Blobs(self.folder / "results" / "blobs")
         self.facts = Entries(self.folder / "facts")
 
-    def digest(self, path: Path) -> str:
+    def digest(self, path: Path, before_long_read: Callable[[], None] = lambda: None) -> str:
         """A file's digest. That of a large file is remembered for as long as its inode is untouched."""
         status = path.stat()
         if status.st_size < _REMEMBER_DIGEST_FROM or time.time_ns() - status.st_ctime_ns < _SETTLE_NS:
             return file_digest(path)
         key = ("digest", os.fsencode(path.absolute()), status.st_ino, status.st_size, status.st_ctime_ns)
         if (digest := self.results.get(key, str)) is None:
+            before_long_read()
             self.results.put(key, digest := file_digest(path))
         return digest
 

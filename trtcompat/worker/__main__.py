@@ -32,6 +32,7 @@ def _listen(orders: BinaryIO, folders: "queue.SimpleQueue[Path]") -> None:
 def _load(flavor: str = "", bindings_only: str = "") -> None:
     """Do the slow starts while the controller is still busy with other things."""
     if not flavor:
+        importlib.import_module("trtcompat.worker.preparing")
         return
     from trtcompat.releases import Flavor
     from trtcompat.runtime import bindings, cuda, lines
@@ -44,6 +45,7 @@ def _load(flavor: str = "", bindings_only: str = "") -> None:
     load = bindings.import_without_libraries if bindings_only else lines.import_flavor
     if lines.detect(load(Flavor(flavor))).has_libraries:
         threading.Thread(target=start_cuda, daemon=True).start()
+        importlib.import_module("trtcompat.worker.running")
 
 
 def _do(job: Job) -> None:

@@ -14,7 +14,7 @@ from trtcompat.protocol import Step
 from trtcompat.store.observations import Feeds, File, Model, ModelFile, Port, blobs_of
 from trtcompat.store.settings import ModelSettings
 from trtcompat.text import printable
-from trtcompat.workflows.session import Session
+from trtcompat.workflows.session import Session, load_ahead
 
 _INSPECT_SECONDS = 1800
 
@@ -113,7 +113,8 @@ class _Preparation:
 
     def _inspect(self, file: File, choices: dict[str, object] | None) -> _Inspection:
         self.session.say(f"reading {file.path}\r")
-        self.on_miss()
+        self._start_workers()
+        load_ahead()
         request = {"job": "preparing.inspect", "model": file.path, "settings": choices}
         reply = self.host.ask(None, TOOLS, request, _INSPECT_SECONDS, keep=self.cache.blobs)
         if not reply.started:
@@ -125,12 +126,16 @@ class _Preparation:
             raise InputError(found.problem)
         return found
 
+    def _start_workers(self) -> None:
+        self.host.worker(None, TOOLS).start()
+        self.on_miss()
+
     def _file(self, path: Path, title: str) -> File:
         spelled = os.path.join(os.path.realpath(path.parent), path.name)
         if spelled.encode(errors="replace").decode() != spelled:
             raise InputError(f"{title} has a path that is not plain UTF-8: rename it.")
         _head(path, title)
-        return File(path=spelled, digest=self.cache.digest(path))
+        return File(path=spelled, digest=self.cache.digest(path, self._start_workers))
 
     def _weights(self, path: Path, needed: int) -> File:
         title = f"its external weights file {path.name}"

@@ -1,6 +1,7 @@
 """What every workflow shares: its options, an executor, and the way from planned work to a published run."""
 
 import contextlib
+import importlib
 import signal
 import threading
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from trtcompat.findings import Verdict
 from trtcompat.matrix import Matrix
 from trtcompat.protocol import Depth
 from trtcompat.report import render_files
+from trtcompat.report.html import template
 from trtcompat.report.progress import Progress
 from trtcompat.store.cache import Cache, Entries
 from trtcompat.store.files import Blobs
@@ -78,9 +80,9 @@ class Session:
         def receive(position: int, result: Observation) -> None:
             task, gpu = work[left[position]]
             results[left[position]] = result
-            self.say(f"[{len(results)}/{len(work)}] {task} on {result.place.gpu_name}")
             if journal and _is_worth_keeping(result):
                 journal.put((task, gpu), (result, None) if isinstance(result, Cell) else (None, result))
+            self.say(f"[{len(results)}/{len(work)}] {task} on {result.place.gpu_name}")
 
         try:
             self.executor.run([work[index] for index in left], receive)
@@ -149,6 +151,13 @@ def terminate_like_ctrl_c() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def load_ahead() -> None:
+    """While workers start, load what judging and reporting will need."""
+    for module in ("execution.comparisons", "compare.models", "report.terminal"):
+        importlib.import_module(f"trtcompat.{module}")
+    template()
 
 
 def publish(run: Run, tensors: Blobs, out: Path) -> Published:
