@@ -131,6 +131,13 @@ def test_bad_inputs_are_named_and_nothing_is_unpickled(tmp_path, name, write, wo
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("kind", ["INT4", "UINT4", "FLOAT4E2M1", "STRING"])
+def test_inputs_that_cannot_be_fed_are_named(kind):
+    given = tensor("x", [2], getattr(onnx.TensorProto, kind))
+    with pytest.raises(InputError, match="the input 'x' is"):
+        feeds(graphs.model([node("Cast", ["x"], ["y"], to=1)], [given], [tensor("y", [2])]))
+
+
 def test_weights_outside_the_models_folder_are_refused(tmp_path):
     built = onnx.load(graphs.with_external_weights(tmp_path, "m"), load_external_data=False)
     built.graph.initializer[0].external_data[0].value = "../m.bin"

@@ -155,6 +155,14 @@ def test_a_run_stored_on_a_gpu_opens_whole(user):
         assert facts["get_debug_listener() on a fresh context"] == "crashes"
 
 
+def test_a_report_on_its_own_is_rendered_whole(user):
+    example = REPOSITORY / "docs/example-report.json"
+    ended = user("report", example)
+    assert (ended.code, ended.report) == (0, json.loads(example.read_text()))
+    assert "segfaults" in (ended.out / "report.html").read_text()
+    assert user("report", example, "--atol", "1").code == 2
+
+
 def test_a_stored_upgrade_is_judged_again_with_other_tolerances(user):
     assert "outputs-changed" in user("report", stored(user, "upgrade")).rules()
     assert "outputs-changed" not in user("report", "upgrade", "--atol", "100").rules()

@@ -1,6 +1,7 @@
 """`trtcompat run` and its nox and tox adapters, on the real bindings."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -154,6 +155,20 @@ def test_stopping_the_controller_leaves_no_child(user, number):
     else:
         assert (ended.code, ended.report["verdict"]) == (130, "incomplete")
         assert [test["outcome"] for test in ended.tests("trt11").values()] == ["passed", "not-run"]
+
+
+@pytest.mark.parametrize(("program", "arguments"), [(NOX, ("-s", "trt11", "trt10")), (TOX, ("-e", "trt11,trt10"))])
+def test_ctrl_c_stops_every_session_and_keeps_the_results(user, program, arguments):
+    for name in ("noxfile.py", "toxfile.py", "tox.toml"):
+        shutil.copy(REPOSITORY / name, user.folder)
+    user.write("test_mine.py", SLEEPER)
+    process = user.start(*arguments, "--", *ONLY_MINE, program=program, prefix=["setsid"])
+    wait_until((user.folder / "pids").exists)
+    os.killpg(process.pid, signal.SIGINT)  # As a terminal sends it.
+    ended = user.finish(process)
+    wait_until(lambda: not any(map(is_alive, (user.folder / "pids").read_text().split())), 10)
+    assert (ended.code != 0, ended.report["verdict"]) == (True, "incomplete")
+    assert ended.tests("trt11")["test_mine.py::test_first"]["outcome"] == "passed"
 
 
 def test_two_runs_share_a_fresh_cache_and_damage_is_repaired(user):

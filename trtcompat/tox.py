@@ -47,6 +47,7 @@ def tox_add_core_config(core_conf: ConfigSet, state: State) -> None:
             # trtcompat makes the environments, and needs CUDA_VISIBLE_DEVICES and the installer's settings for that.
             pass_env=["*"],
             allowlist_externals=[sys.executable],
+            interrupt_timeout=10.0,  # Time to write the results so far.
             commands=[Command(command)],
         )
         state.conf.memory_seed_loaders[name].append(loader)

@@ -6,8 +6,6 @@ from trtcompat.protocol import Depth
 from trtcompat.store.observations import Bisection, EnvironmentInfo, Place, TestResult, Trace
 from trtcompat.store.settings import Stored
 
-SCHEMA_VERSION = 1
-
 
 class Gap(Stored, frozen=True):
     """Something that was not verified. One that is `blocking` keeps the verdict from being compatible."""

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 import msgspec
 
 from trtcompat.compare import suites
-from trtcompat.compare.results import SCHEMA_VERSION, ApiDifference, CellResult, Gap, ModelResult, Report, Todo
+from trtcompat.compare.results import ApiDifference, CellResult, Gap, ModelResult, Report, Todo
 from trtcompat.compare.sheet import model_finding
 from trtcompat.findings import Finding, Severity, Verdict, decide
 from trtcompat.protocol import Depth, Outcome
 from trtcompat.store.files import Blobs
 from trtcompat.store.observations import Bisection, Run
+from trtcompat.store.runs import SCHEMA_VERSION
 from trtcompat.store.settings import Check, Waiver
 from trtcompat.text import plural
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -59,6 +60,8 @@ def make_feeds(graph: Graph, choices: Choices) -> Feeds:
     for port in graph.inputs:
         if port.dtype in ("", "object"):
             raise InputError(f"the input {port.name!r} is not a tensor of numbers, which is all that TensorRT takes.")
+        if re.match(r"(u?int|float)[1-7](_|$)", port.dtype):
+            raise InputError(f"the input {port.name!r} is {port.dtype}: inputs of less than a byte cannot be checked.")
     given = Feeds()
     for port in graph.inputs:
         if bounds := choices.bounds(port.name):

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -14,6 +14,7 @@ from trtcompat.store.observations import Run
 
 SCHEMA_VERSION = 1
 RUN_FILE = "run.json"
+_T = TypeVar("_T")
 
 
 class _Versioned(msgspec.Struct):
@@ -23,6 +24,18 @@ class _Versioned(msgspec.Struct):
 def new_run(command: str, **fields: Any) -> Run:
     now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
     return Run(schema_version=SCHEMA_VERSION, command=command, created=now, trtcompat=__version__, **fields)
+
+
+def read_stored(path: Path, kind: type[_T]) -> _T:
+    """A run.json or a report.json."""
+    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        version = msgspec.json.decode(content, type=_Versioned).schema_version
+        if version > SCHEMA_VERSION:
+            raise InputError(f"{path} has format {version}, which a newer trtcompat wrote: upgrade trtcompat.")
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is damaged ({error}): restore it, or make the run again.") from None
 
 
 class RunDirectory:
@@ -47,19 +60,14 @@ class RunDirectory:
         path = self.folder / RUN_FILE
         if not path.is_file():
             raise InputError(f"{self.folder} has no {RUN_FILE}: name a folder that trtcompat wrote with --out.")
-        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-        try:
-            version = msgspec.json.decode(content, type=_Versioned).schema_version
-            if version > SCHEMA_VERSION:
-                raise InputError(f"{path} has format {version}, which a newer trtcompat wrote: upgrade trtcompat.")
-            return msgspec.json.decode(content, type=Run)
-        except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is damaged ({error}): restore it, or make the run again.") from None
+        return read_stored(path, Run)
 
     def save(self, run: Run, tensors: Blobs, reports: Mapping[str, str]) -> None:
         """Replace what the folder held. Until the last moment, the earlier run is whole."""
         for digest in run.blobs():
             self.tensors.copy_in(digest, tensors.path(digest))
-        files = {self.folder / name: text.encode(errors="replace") for name, text in reports.items()}
-        write_files({**files, self.folder / RUN_FILE: msgspec.json.encode(run)})
+        self.write({**reports, RUN_FILE: msgspec.json.encode(run).decode()})
         self.tensors.keep_only(run.blobs())
+
+    def write(self, files: Mapping[str, str]) -> None:
+        write_files({self.folder / name: text.encode(errors="replace") for name, text in files.items()})

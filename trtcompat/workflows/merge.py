@@ -7,17 +7,21 @@ from typing import Any
 
 import msgspec
 
+from trtcompat.compare.results import Report
 from trtcompat.errors import InputError
 from trtcompat.matrix.model import override
+from trtcompat.report import render_files
 from trtcompat.store.files import Blobs
 from trtcompat.store.observations import Cell, Comparison, Model, Run, Scan
-from trtcompat.store.runs import RunDirectory, new_run
+from trtcompat.store.runs import RUN_FILE, RunDirectory, new_run, read_stored
 from trtcompat.workflows.check import is_side
 from trtcompat.workflows.run import in_release_order
 from trtcompat.workflows.session import Options, Published, publish
 
 
 def merge(paths: Sequence[Path], source: str, target: str, overrides: dict[str, Any], options: Options) -> Published:
+    if len(paths) == 1 and paths[0].is_file() and paths[0].name != RUN_FILE and not _has_its_run(paths[0]):
+        return _render_again(paths[0], bool(source or target or overrides or options.require), options.out)
     directories = [RunDirectory.holding(path) for path in paths]
     runs = [directory.load() for directory in directories]
     pairs = list(dict.fromkeys((run.source, run.target) for run in runs if run.target)) or [("", "")]
@@ -51,6 +55,21 @@ def merge(paths: Sequence[Path], source: str, target: str, overrides: dict[str, 
             for digest in run.blobs():
                 tensors.copy_in(digest, directory.tensors.path(digest))
         return publish(merged, tensors, options.out)
+
+
+def _has_its_run(file: Path) -> bool:
+    return file.name in ("report.json", "report.html", "report.md", "junit.xml") and file.with_name(RUN_FILE).exists()
+
+
+def _render_again(file: Path, is_judging: bool, out: Path) -> Published:
+    """A report.json on its own holds judgements but no observations."""
+    report = read_stored(file, Report)
+    if is_judging:
+        raise InputError(f"{file} can be shown, but judging it again needs the {RUN_FILE} that was beside it.")
+    if (out / RUN_FILE).exists():
+        raise InputError(f"{out} holds another run: give another --out.")
+    RunDirectory(out).write(render_files(report))
+    return Published(report, report.verdict.exit_code, out)
 
 
 def _distinct(items: Iterable[Any]) -> tuple[Any, ...]:

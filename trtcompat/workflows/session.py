@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ import msgspec
 
 from trtcompat.compare.results import Report
 from trtcompat.compare.verdict import judge_run
+from trtcompat.environments.code import code_digest
 from trtcompat.environments.installer import Say
 from trtcompat.errors import ExitCode, InputError
 from trtcompat.execution.local import LocalExecutor
@@ -28,6 +30,7 @@ from trtcompat.store.observations import Cell, Comparison, Gpu, Run
 from trtcompat.store.runs import RunDirectory
 
 DEFAULT_OUT = Path("trtcompat-report")
+_CLEAN_UP_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ class Session:
             task, gpu = work[left[position]]
             results[left[position]] = result
             if journal and _is_worth_keeping(result):
-                journal.put((task, gpu), (result, None) if isinstance(result, Cell) else (None, result))
+                journal.put((task, gpu, code_digest()), (result, None) if isinstance(result, Cell) else (None, result))
             self.say(f"[{len(results)}/{len(work)}] {task} on {result.place.gpu_name}")
 
         try:
@@ -104,7 +107,10 @@ class Session:
         return Published(published.report, ExitCode.INTERRUPTED, published.folder) if self.interrupted else published
 
     def _recall(self, journal: Entries, task: Task, gpu: Gpu | None) -> Observation | None:
-        cell, comparison = journal.get((task, gpu), tuple[Cell | None, Comparison | None]) or (None, None)
+        cell, comparison = journal.get((task, gpu, code_digest()), tuple[Cell | None, Comparison | None]) or (
+            None,
+            None,
+        )
         whole = comparison and all(map(self.cache.blobs.is_intact, comparison.blobs()))
         return comparison if whole else cell
 
@@ -127,7 +133,7 @@ def open_session(options: Options, *, writes: bool = True) -> Iterator[Session]:
         RunDirectory(options.out).check_writable()
     cache, gpus = Cache(), options.gpus or options.matrix.gpus
     executor: Executor
-    with terminate_like_ctrl_c(), Progress() as say:
+    with _one_interruption(), Progress() as say:
         if options.scheduler:
             from trtcompat.execution.fleet import FleetExecutor
 
@@ -141,16 +147,25 @@ def open_session(options: Options, *, writes: bool = True) -> Iterator[Session]:
 
 
 @contextlib.contextmanager
-def terminate_like_ctrl_c() -> Iterator[None]:
-    """CI runners cancel a job with SIGTERM."""
+def _one_interruption() -> Iterator[None]:
+    """Take SIGTERM, which CI runners send, as Ctrl-C; and let no echo of either, as from tox, spoil the clean-up."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    deaf_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal deaf_until
+        if time.monotonic() > deaf_until:
+            deaf_until = time.monotonic() + _CLEAN_UP_SECONDS
+            raise KeyboardInterrupt
+
+    previous = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def load_ahead() -> None:
