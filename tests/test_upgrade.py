@@ -70,6 +70,16 @@ def test_models_and_engines_that_git_ignores_are_still_found(user):
     }
 
 
+def test_a_configured_model_is_checked_or_missed_aloud(user):
+    user.write("main.py", "")
+    user.write("trtcompat.toml", '[model."data/*.onnx"]\nseed = 1\n')
+    absent = user("upgrade", *BUILT)
+    assert (absent.code, absent.findings("bad-input")[0]["subject"]) == (3, "data/*.onnx")
+    graphs.save(user.home / "disk", "m", graphs.scatter())
+    (user.folder / "data").symlink_to(user.home / "disk")
+    assert [finding["subject"] for finding in user("upgrade", *BUILT).findings("build-regression")] == ["data/m.onnx"]
+
+
 def test_a_test_that_already_failed_is_not_the_upgrades_doing(user):
     user.write("trtcompat.toml", 'tests = "test_mine.py"')
     user.write("test_mine.py", "def test_always(): assert False\n")

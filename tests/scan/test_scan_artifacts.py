@@ -147,7 +147,7 @@ def test_a_placeholder_for_a_model_leaves_the_verdict_incomplete(scan, name, con
 def test_the_source_defaults_to_the_pin_else_the_major_before(tmp_path, monkeypatch, pin, target, expected):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "requirements.txt").write_text(pin)
-    assert default_source([tmp_path], parse_release(target)).short == expected
+    assert default_source([tmp_path], parse_release(target))[0].short == expected
 
 
 def test_the_installed_release_comes_first(tmp_path, monkeypatch):
@@ -157,4 +157,4 @@ def test_the_installed_release_comes_first(tmp_path, monkeypatch):
     (tmp_path / "requirements.txt").write_text("tensorrt==10.3.0")
     monkeypatch.syspath_prepend(tmp_path)
     assert metadata.version("tensorrt-cu12") == "10.8.0.43"
-    assert default_source([tmp_path], parse_release("11")).short == "10.8"
+    assert default_source([tmp_path], parse_release("11"))[0].short == "10.8"

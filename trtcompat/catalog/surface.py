@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 __all__ = [
+    "CHANGE_KINDS",
     "ApiChange",
     "Parameter",
     "Signature",
@@ -40,10 +41,14 @@ Surface = dict[str, Symbol]
 """Keyed by dotted name without the module (`BuilderFlag.FP16`). A member is listed under the class that defines it."""
 
 
+CHANGE_KINDS = ("removed", "renumbered", "changed", "deprecated", "added")
+"""Gravest first."""
+
+
 @dataclass(frozen=True)
 class ApiChange:
     kind: str
-    """One of removed, added, changed, renumbered and deprecated."""
+    """One of CHANGE_KINDS."""
     symbol: str
     before: str = ""
     after: str = ""

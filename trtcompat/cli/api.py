@@ -10,14 +10,13 @@ from typing import Any
 import click
 
 from trtcompat.catalog.history import advice, events
-from trtcompat.catalog.surface import ApiChange, describe, diff_surfaces, resolve
+from trtcompat.catalog.surface import CHANGE_KINDS, ApiChange, describe, diff_surfaces, resolve
 from trtcompat.catalog.tables import Domain, load_table
 from trtcompat.cli.scan import matrix_option, release_argument
 from trtcompat.errors import InputError
 from trtcompat.releases import Flavor, Release
 
 SCHEMA_VERSION = 1
-_KINDS = ("removed", "changed", "renumbered", "deprecated", "added")
 _PREFIXES = ("tensorrt.", "tensorrt_rtx.", "tensorrt_lean.", "tensorrt_dispatch.", "trt.", "nvinfer1.", "nvonnxparser.")
 _format_option = click.option(
     "--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True
@@ -52,11 +51,11 @@ def diff(a: str, b: str, domain: str, form: str, matrix: Path | None) -> None:
     counts = Counter(change["kind"] for change in changes)
     if form == "json":
         document = {"source": str(source), "target": str(target), "domain": domain, "notices": notices}
-        _print_json({**document, "counts": {kind: counts[kind] for kind in _KINDS}, "changes": changes})
+        _print_json({**document, "counts": {kind: counts[kind] for kind in CHANGE_KINDS}, "changes": changes})
         return
-    for kind in filter(counts.get, _KINDS):
+    for kind in filter(counts.get, CHANGE_KINDS):
         click.echo("\n".join([f"{kind.capitalize()} ({counts[kind]})", *_listing(kind, changes), ""]))
-    summary = ", ".join(f"{counts[kind]} {kind}" for kind in _KINDS)
+    summary = ", ".join(f"{counts[kind]} {kind}" for kind in CHANGE_KINDS)
     click.echo("\n".join([*notices, f"{table.domain.label}, {source.short} to {target.short}: {summary}."]))
 
 

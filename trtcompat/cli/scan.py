@@ -75,15 +75,12 @@ def command(
     Reads Python, notebooks, C, C++, CUDA, trtexec commands, requirements, ONNX models and stored engines under each
     PATH (default: the working folder). It needs no GPU and no TensorRT, and runs none of your code.
     """
-    from trtcompat.scan import output, scan_paths
-    from trtcompat.scan.source_release import explain_default_source
+    from trtcompat.scan import default_source, output, scan_paths
     from trtcompat.scan.waivers import Baseline
 
     paths = paths or (Path(),)
     wanted = release_argument(target, matrix)
-    current, reason = (
-        explain_default_source(paths, wanted) if source is None else (release_argument(source, matrix), "")
-    )
+    current, reason = default_source(paths, wanted) if source is None else (release_argument(source, matrix), "")
     scan = functools.partial(scan_paths, paths, current, wanted, exclude=exclude, defines=parse_defines(defines))
     result = scan(baseline=baseline)
     if reason and form == "text":

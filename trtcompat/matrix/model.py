@@ -1,6 +1,8 @@
 """A matrix that has been read and checked."""
 
 import fnmatch
+import glob
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,11 +52,22 @@ class Matrix:
                 raise
             raise InputError(f'"{text}" is neither an environment nor a release. {suggest(text, named)}') from error
 
+    def matches(self, pattern: str, model: Path) -> bool:
+        """Only `*` and `?` are special. A model that is a link matches by either of its paths."""
+        anchored = os.path.normpath(self.root / pattern).replace("[", "[[]")
+        spellings = (os.path.abspath(model), model.parent.resolve() / model.name, model.resolve())
+        return any(fnmatch.fnmatchcase(str(path), anchored) for path in spellings)
+
+    def named_models(self, pattern: str) -> list[Path]:
+        """The ONNX files that a pattern leads to, also through links to folders."""
+        found = glob.glob(pattern.replace("[", "[[]"), root_dir=self.root)
+        return sorted(Path(os.path.normpath(self.root / name)) for name in found if name.lower().endswith(".onnx"))
+
     def settings_for(self, model: Path, overrides: dict[str, Any]) -> ModelSettings:
         """Every matching pattern in the file's order, then the overrides."""
         settings = ModelSettings()
         for pattern, given in self.models.items():
-            if fnmatch.fnmatchcase(str(model.resolve()), _anchored(self.root, pattern)):
+            if self.matches(pattern, model):
                 settings = override(settings, given)
         return override(settings, overrides)
 
@@ -62,8 +75,3 @@ class Matrix:
 def override(settings: ModelSettings, given: dict[str, Any]) -> ModelSettings:
     merged = {key: {**getattr(settings, key), **value} if key in _PER_NAME else value for key, value in given.items()}
     return msgspec.structs.replace(settings, **merged)
-
-
-def _anchored(root: Path, pattern: str) -> str:
-    """The pattern as an absolute path in which only `*` and `?` are special."""
-    return str((root / pattern).resolve()).replace("[", "[[]")

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from trtcompat.catalog.surface import CHANGE_KINDS
 from trtcompat.compare.results import ApiDifference, ModelResult, Report
 from trtcompat.compare.verdict import describe_bisection
 from trtcompat.findings import Finding
@@ -10,7 +11,6 @@ from trtcompat.protocol import Outcome
 from trtcompat.report.document import Badge, Document, Entry, Plot, Section, Table
 from trtcompat.store.observations import EnvironmentInfo, Place
 
-_KINDS = ("removed", "renumbered", "changed", "deprecated", "added")
 _NAMES_SHOWN = 14
 
 
@@ -110,9 +110,9 @@ def _differences(report: Report) -> Iterator[Table]:
 
 def _api(difference: ApiDifference) -> Iterator[Table]:
     caption = f"API, {difference.source} to {difference.target}, read from the bindings"
-    changes = sorted(difference.changes, key=lambda change: (_KINDS.index(change.kind), change.symbol))
+    changes = sorted(difference.changes, key=lambda change: (CHANGE_KINDS.index(change.kind), change.symbol))
     rows: list[list[str | Badge]] = []
-    for kind in _KINDS:
+    for kind in CHANGE_KINDS:
         names = [change.symbol for change in changes if change.kind == kind]
         # A class stands for its members, and each owner gets a turn before any gets many.
         turns: Counter[str] = Counter()

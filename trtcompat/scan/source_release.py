@@ -11,16 +11,14 @@ from trtcompat.scan.files import Kind, discover, kind_of
 from trtcompat.scan.pins import read_pins
 from trtcompat.scan.sources import Unreadable, read_source
 
-__all__ = ["default_source", "explain_default_source"]
+__all__ = ["default_source"]
 
 
-def default_source(paths: Sequence[Path], target: Release) -> Release:
-    """The installed release, else the pinned one, else the major version before the target."""
-    return explain_default_source(paths, target)[0]
+def default_source(paths: Sequence[Path], target: Release) -> tuple[Release, str]:
+    """The installed release, else the pinned one, else the major version before the target; and why.
 
-
-def explain_default_source(paths: Sequence[Path], target: Release) -> tuple[Release, str]:
-    """A release that is the target already is passed over: the upgrade has begun, and it is not where it began."""
+    A release that is the target already is passed over: the upgrade has begun, and it is not where it began.
+    """
     for candidates in (_installed(target), _pinned(paths)):
         for found, reason in candidates:
             # Full TensorRT, lean and dispatch share their versions.

@@ -48,8 +48,8 @@ def _models_under(folder: Path) -> list[Path]:
 
 def name_of(path: Path, root: Path) -> str:
     """Relative to the project where it can be, so that runs on different machines agree."""
-    absolute = path.parent.resolve() / path.name
-    return printable(str(absolute.relative_to(root) if absolute.is_relative_to(root) else path))
+    spellings = (Path(os.path.abspath(path)), path.parent.resolve() / path.name)
+    return printable(str(next((one.relative_to(root) for one in spellings if one.is_relative_to(root)), path)))
 
 
 def prepare_models(

@@ -28,6 +28,7 @@ from trtcompat.workflows.run import Selection, suite_tasks
 from trtcompat.workflows.session import Options, Published, Session, open_session
 
 JOURNAL = ".unfinished"
+_NO_SUCH_MODEL = "the matrix file has settings for it, but there is no such model: fetch it, or correct the path."
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Project:
     defines: Mapping[str, str]
     sources: list[Path]
     models: list[Path]
+    missing: list[str]
+    """The matrix file's model patterns that no file matches."""
     engines: list[Path]
 
 
@@ -55,13 +58,22 @@ def find_project(path: Path, exclude: tuple[str, ...], defines: Mapping[str, str
 
     # Models and engines are large, so git usually ignores them; they are part of the project all the same.
     every, artifacts = kinds(gitignore=False), (Kind.ONNX, Kind.ENGINE, Kind.UNMARKED)
+    models = [file for file, kind in every.items() if kind is Kind.ONNX]
+    # A model that the matrix file names must not go unchecked in silence, because it was never downloaded, say.
+    named = [file for pattern in matrix.models for file in matrix.named_models(pattern) if file.is_relative_to(path)]
+    models += discover([file for file in named if file not in models and file.exists()], patterns)
     return Project(
         path=path,
         root=matrix.project if path.is_relative_to(matrix.project) else path,
         exclude=patterns,
         defines=defines,
         sources=[file for file, kind in kinds(gitignore=True).items() if kind not in artifacts],
-        models=[file for file, kind in every.items() if kind is Kind.ONNX],
+        models=models,
+        missing=[
+            pattern
+            for pattern in matrix.models
+            if not (matrix.named_models(pattern) or any(matrix.matches(pattern, model) for model in models))
+        ],
         engines=[file for file, kind in every.items() if kind is Kind.ENGINE],
     )
 
@@ -84,7 +96,7 @@ def upgrade(project: Project, source: str, target: str, choices: ModelChoices, o
             scan=scan,
             cells=cells,
             comparisons=comparisons,
-            bad_inputs=problems,
+            bad_inputs=dict.fromkeys(project.missing, _NO_SUCH_MODEL) | problems,
         )
         published = session.publish(run)
     if not session.unfinished:
