@@ -245,7 +245,8 @@ def test_an_existing_interpreter_is_used_and_left_alone(user, interpreter):
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 def test_a_container_sees_only_its_mounts(user, interpreter):
-    system = [path for path in ("/usr", "/lib", "/lib64", "/bin", "/etc", sys.base_prefix) if Path(path).exists()]
+    system = [path for path in ("/usr", "/lib", "/lib64", "/bin", "/etc") if Path(path).exists()]
+    system += [sys.base_prefix, sys.prefix]  # A venv made by Python 3.10 links through the venv it was made from.
     prefix = ["bwrap", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     prefix += [word for path in (*system, str(interpreter), "{worker}") for word in ("--ro-bind", path, path)]
     prefix += ["--bind", "{work}", "{work}"]
