@@ -14,7 +14,7 @@ from trtcompat.catalog.tables import full_counterpart
 from trtcompat.findings import Finding
 from trtcompat.scan.sources import Source
 from trtcompat.scan.trtexec import UNKNOWN, Word, check_command, is_trtexec, names_trtexec
-from trtcompat.scan.upgrade import Upgrade
+from trtcompat.scan.upgrade import UNKNOWN_GUARD, Upgrade
 
 __all__ = ["check_shell"]
 
@@ -42,7 +42,6 @@ _OPERATORS = {
     )
     for spelling in spellings.split()
 }
-_DOUBT = "under a version test that could not be evaluated"
 _MAX_WORDS = 500
 
 
@@ -135,7 +134,7 @@ class _Reader:
         rest = parts[others:]
         if rest and rest[0].type == "elif_clause" and not truth:
             self._branches += 1
-            self._conditional([*rest[0].children, *rest[1:]], _DOUBT if guard and truth is None else doubt)
+            self._conditional([*rest[0].children, *rest[1:]], UNKNOWN_GUARD if guard and truth is None else doubt)
             self._branches -= 1
         else:
             self._branch(rest, None if truth is None else not truth, doubt, guard)
@@ -146,7 +145,7 @@ class _Reader:
             if taken is False:
                 self._understood.append(range(node.start_byte, node.end_byte))
             else:
-                self.visit(node, _DOUBT if guard and taken is None else doubt)
+                self.visit(node, UNKNOWN_GUARD if guard and taken is None else doubt)
         self._branches -= taken is None
 
     def _assign(self, node: Node, more: list[Word], doubt: str) -> None:

@@ -11,7 +11,10 @@ from trtcompat.findings import Finding, Location, Severity
 from trtcompat.releases import Flavor, Release
 from trtcompat.scan.rules import Rule
 
-__all__ = ["Api", "Gap", "Upgrade", "doubted"]
+__all__ = ["UNKNOWN_GUARD", "UNKNOWN_TYPE", "Api", "Gap", "Upgrade", "doubted"]
+
+UNKNOWN_GUARD = "under a version test that could not be evaluated"
+UNKNOWN_TYPE = "if this is TensorRT's object: its type is not known here"
 
 
 @dataclass(frozen=True)

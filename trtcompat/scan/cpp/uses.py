@@ -17,7 +17,7 @@ from trtcompat.scan.cpp.types import OWN, Types, ancestors, text_of
 from trtcompat.scan.cpp.units import Unit
 from trtcompat.scan.receivers import Confidence, Context, guess_owner
 from trtcompat.scan.rules import Rule
-from trtcompat.scan.upgrade import Api, doubted
+from trtcompat.scan.upgrade import UNKNOWN_TYPE, Api, doubted
 
 __all__ = ["PLUGIN_METHODS", "Uses", "watched_names"]
 
@@ -32,7 +32,6 @@ PLUGIN_METHODS = frozenset({"destroy", "enqueue"})
 _CALL = re.compile(rb"\s*\(")
 _POINTED_TO = re.compile(rb"\s*(?:const\s*)?[*&]")
 _LOOKBACK = 200
-_UNSURE = "if this is TensorRT's object: its type is not known here"
 
 Located = tuple[int, Finding]
 
@@ -174,7 +173,9 @@ class Uses:
             if guessed[1] > Confidence.POSSIBLE:
                 yield from findings
             else:
-                yield from (doubted(finding, _UNSURE) for finding in findings if finding.severity is not Severity.NOTE)
+                yield from (
+                    doubted(finding, UNKNOWN_TYPE) for finding in findings if finding.severity is not Severity.NOTE
+                )
 
     def _guess(self, name: str, place: re.Match[bytes], before: bytes) -> tuple[str, Confidence] | None:
         unit, found = self._unit, _RECEIVER.search(before)

@@ -11,7 +11,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from trtcompat.scan.python import folding, idioms
-from trtcompat.scan.python.expressions import DOUBT
 from trtcompat.scan.python.frames import Frame, Path
 from trtcompat.scan.python.members import receiver_name
 from trtcompat.scan.python.slices import needless_statements
@@ -38,6 +37,7 @@ from trtcompat.scan.python.values import (
     unknown_from,
 )
 from trtcompat.scan.receivers import Confidence
+from trtcompat.scan.upgrade import UNKNOWN_GUARD
 
 if TYPE_CHECKING:
     from trtcompat.scan.python.interpreter import Interpreter
@@ -100,7 +100,7 @@ class Definitions:
                 if decided is disables:
                     self._trace.skip(frame, getattr(node, "body", ()), [decorator])
                     return None
-                doubt = DOUBT if decided is None and is_versioned(value) else doubt
+                doubt = UNKNOWN_GUARD if decided is None and is_versioned(value) else doubt
         return doubt
 
     def cls(self, node: ast.ClassDef, frame: Frame) -> None:

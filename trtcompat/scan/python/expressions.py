@@ -40,11 +40,11 @@ from trtcompat.scan.python.values import (
     unknown_from,
 )
 from trtcompat.scan.receivers import Confidence
+from trtcompat.scan.upgrade import UNKNOWN_GUARD
 
 if TYPE_CHECKING:
     from trtcompat.scan.python.interpreter import Interpreter
 
-DOUBT = "under a version test that could not be evaluated"
 MAX_UNROLLED = 16
 VERSION_FLAG = re.compile(
     r"(?:trt|tensorrt)_?(?:(?:is_|at_?least_?|before_?|[gl][te]e?_?|v)?(?:[7-9]|1\d)\d?(?:_|$|plus)|ver|major|minor)"
@@ -261,7 +261,7 @@ class Expressions:
             return value
         if decided is not None:
             return self._boolean(node, frame, start + 1)
-        with self._trace.undecided(DOUBT if is_versioned(value) else ""):
+        with self._trace.undecided(UNKNOWN_GUARD if is_versioned(value) else ""):
             rest = self._boolean(node, frame, start + 1)
         truth = folding.truth(rest)
         if isinstance(rest, Constant) and truth and truth.versioned:
@@ -273,7 +273,7 @@ class Expressions:
         test = self.evaluate(node.test, frame)
         decided = self.decide(test, frame)
         if decided is None:
-            with self._trace.undecided(DOUBT if is_versioned(test) else ""):
+            with self._trace.undecided(UNKNOWN_GUARD if is_versioned(test) else ""):
                 self._trace.enter(node.body)
                 self._trace.enter(node.orelse)
                 return join([self.evaluate(node.body, frame), self.evaluate(node.orelse, frame)])
@@ -369,7 +369,7 @@ class Expressions:
                 exact &= self._generate(node, level + 1, frame, results)
             elif decided is None:
                 exact = False
-                with self._trace.undecided(DOUBT if is_versioned(test) else ""):
+                with self._trace.undecided(UNKNOWN_GUARD if is_versioned(test) else ""):
                     self._generate(node, level + 1, frame, results)
         return exact
 

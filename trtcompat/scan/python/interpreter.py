@@ -14,7 +14,7 @@ from trtcompat.scan.python import idioms
 from trtcompat.scan.python.assignments import Assignments
 from trtcompat.scan.python.calls import Calls
 from trtcompat.scan.python.definitions import Definitions
-from trtcompat.scan.python.expressions import DOUBT, Expressions
+from trtcompat.scan.python.expressions import Expressions
 from trtcompat.scan.python.frames import Frame, Path, Trace, Trap
 from trtcompat.scan.python.imports import Imports
 from trtcompat.scan.python.members import Members, receiver_name
@@ -34,7 +34,7 @@ from trtcompat.scan.python.values import (
     join,
     matters,
 )
-from trtcompat.scan.upgrade import Api
+from trtcompat.scan.upgrade import UNKNOWN_GUARD, Api
 
 __all__ = ["Interpreter"]
 
@@ -247,7 +247,7 @@ class Interpreter:
                     return run()
                 outcomes.append(self._branch(frame, run, doubt))
                 break
-            doubt = DOUBT if is_versioned(test) else doubt
+            doubt = UNKNOWN_GUARD if is_versioned(test) else doubt
             outcomes.append(self._branch(frame, partial(self._narrowed, node, frame), doubt))
             if len(node.orelse) != 1 or not isinstance(node.orelse[0], ast.If):
                 outcomes.append(self._branch(frame, partial(self.block, node.orelse, frame), doubt))
@@ -321,7 +321,7 @@ class Interpreter:
             if matches is False:
                 self.trace.skip(frame, case.body, [node])
                 continue
-            doubt = DOUBT if is_versioned(subject) and (matches is None or outcomes) else ""
+            doubt = UNKNOWN_GUARD if is_versioned(subject) and (matches is None or outcomes) else ""
             outcomes.append(self._branch(frame, partial(self.block, case.body, frame), doubt))
             if matches:
                 self.trace.skip(frame, [line for later in node.cases[index + 1 :] for line in later.body], case.body)

@@ -22,7 +22,7 @@ from trtcompat.scan.python.values import (
 )
 from trtcompat.scan.receivers import Confidence, Context, Rarity, guess_owner, hinted, rarity
 from trtcompat.scan.rules import Rule
-from trtcompat.scan.upgrade import Api, doubted
+from trtcompat.scan.upgrade import UNKNOWN_TYPE, Api, doubted
 
 # Classes that users neither derive from nor add attributes to, so that a name which no release has is a sure failure.
 _CLOSED = frozenset({"Builder", "IBuilderConfig", "INetworkDefinition", "ICudaEngine", "IExecutionContext", "Runtime"})
@@ -35,7 +35,6 @@ ANCIENT = {"build_cuda_engine": "Builder", "fp16_mode": "Builder", "int8_mode": 
 # A class of one of these forms is taken for TensorRT's whatever it is reached through.
 _CLASS_NAME = re.compile(r"I[A-Z][a-z]\w+|BuilderFlag|TacticSource|PreviewFeature|QuantizationFlag|(?:[A-Z][a-z]+){3,}")
 _UNDECLARED_RESULTS = {"get_plugin_registry": "IPluginRegistry"}
-_UNSURE = "if this is TensorRT's object: its type is not known here"
 
 
 def receiver_name(node: ast.AST) -> str:
@@ -199,7 +198,7 @@ class Members:
             sure = confidence > Confidence.POSSIBLE or (
                 rarity(key.rpartition(".")[2]) is Rarity.UNIQUE and frame.module.source.mentions_tensorrt
             )
-            self._trace.report(frame, doubted(finding, "" if sure else _UNSURE), key)
+            self._trace.report(frame, doubted(finding, "" if sure else UNKNOWN_TYPE), key)
         elif key in PRECISIONS and key in self.api.old and finding.location and not speaks_up(self.api, trap.handlers):
             self._trace.report(frame, precision_dropped(self.api, key, finding.location))
 
