@@ -85,11 +85,12 @@ def gaps(label: str, cell: Cell, required: Depth) -> Iterator[Gap]:
         yield Gap(subject=label, reason=reason, remedy=remedy, blocking=not cell.depth.reaches(required))
     for reason, count in Counter(test.detail for test in not_run if test not in too_deep).items():
         yield Gap(subject=label, reason=f"{plural(count, 'test')} did not run: {reason}", blocking=False)
-    if not (cell.problems or cell.operators) and all(
+    stuck = sum(result.step in (Step.TIMED_OUT, Step.NOT_RUN) for result in cell.operators.values())
+    if not (cell.problems or len(cell.operators) > stuck) and all(
         test.outcome in (Outcome.NOT_RUN, Outcome.UNSUPPORTED) for test in cell.tests
     ):
         yield Gap(subject=label, reason="no test ran", remedy="Select tests that this environment can run.")
-    if stuck := sum(result.step in (Step.TIMED_OUT, Step.NOT_RUN) for result in cell.operators.values()):
+    if stuck:
         yield Gap(subject=label, reason=f"{plural(stuck, 'operator case')} timed out or did not run", blocking=False)
 
 

@@ -53,7 +53,9 @@ def scan_paths(
         findings = scanner.finish()
     gaps = list(dict.fromkeys(scanner.upgrade.gaps))
     if not scanner.file_count:
-        gaps.append(Gap("no file of a kind that the scan reads was found; check the paths and excludes", not exclude))
+        # A pre-commit hook is given the changed files, which may all be excluded.
+        matters = not exclude or any(path.is_dir() for path in paths)
+        gaps.append(Gap("no file of a kind that the scan reads was found; check the paths and excludes", matters))
     return ScanResult(
         source,
         target,

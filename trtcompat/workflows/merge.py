@@ -10,6 +10,7 @@ import msgspec
 from trtcompat.compare.results import Report
 from trtcompat.errors import InputError
 from trtcompat.matrix.model import override
+from trtcompat.protocol import Depth
 from trtcompat.report import render_files
 from trtcompat.store.files import Blobs
 from trtcompat.store.observations import Cell, Comparison, Model, Run, Scan
@@ -30,13 +31,12 @@ def merge(paths: Sequence[Path], source: str, target: str, overrides: dict[str, 
     _require_same_models(comparisons)
     comparisons = [_with_settings(one, overrides) for one in _paired(comparisons, source, target)]
     commands = {run.command for run in runs}
-    required = [run.require for run in runs if run.require]
     scan = _merged_scan(runs, source, target)
     merged = new_run(
         commands.pop() if len(commands) == 1 else "upgrade" if scan else "report",
         source=source,
         target=target,
-        require=options.require or max(required, key=lambda depth: depth.rank, default=None),
+        require=options.require or _merged_requirement(runs),
         unfinished=_distinct(reason for run in runs for reason in run.unfinished),
         bad_inputs={name: problem for run in runs for name, problem in run.bad_inputs.items()},
         cells=_merged_cells(runs),
@@ -74,6 +74,18 @@ def _render_again(file: Path, is_judging: bool, out: Path) -> Published:
 
 def _distinct(items: Iterable[Any]) -> tuple[Any, ...]:
     return tuple({msgspec.json.encode(item): item for item in items}.values())
+
+
+def _merged_requirement(runs: Sequence[Run]) -> Depth | None:
+    """The deepest that a part stated, or that a cell was held to by its hardware and missed."""
+    stated = [run.require for run in runs if run.require]
+    missed = [
+        cell.allowed
+        for run in runs
+        for cell in run.cells
+        if not run.require and cell.depth and not cell.depth.reaches(cell.allowed)
+    ]
+    return max(stated + missed, key=lambda depth: depth.rank) if stated else None
 
 
 def _merged_cells(runs: Sequence[Run]) -> tuple[Cell, ...]:

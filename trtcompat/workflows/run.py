@@ -40,7 +40,7 @@ def run(names: Sequence[str], selection: Selection, options: Options, join: str 
             return session.publish(own)
         with held(options.out, wait=True):
             published = session.publish(_joined(own, RunDirectory(options.out)))
-        verdict = judge_run(msgspec.structs.replace(own, waivers=options.matrix.waivers), session.cache.blobs).verdict
+        verdict = judge_run(session.conclude(own), session.cache.blobs).verdict
         return published if session.interrupted else Published(published.report, verdict.exit_code, options.out)
 
 

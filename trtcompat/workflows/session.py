@@ -99,11 +99,14 @@ class Session:
         cells = tuple(self._with_driver_problem(result) for result in ordered if isinstance(result, Cell))
         return cells, tuple(result for result in ordered if isinstance(result, Comparison))
 
-    def publish(self, run: Run) -> Published:
-        run = msgspec.structs.replace(
+    def conclude(self, run: Run) -> Run:
+        """The run as it is judged: with the work that was left undone, and the waivers."""
+        return msgspec.structs.replace(
             run, unfinished=(*run.unfinished, *self.unfinished), waivers=self.options.matrix.waivers
         )
-        published = publish(run, self.cache.blobs, self.options.out)
+
+    def publish(self, run: Run) -> Published:
+        published = publish(self.conclude(run), self.cache.blobs, self.options.out)
         return Published(published.report, ExitCode.INTERRUPTED, published.folder) if self.interrupted else published
 
     def _recall(self, journal: Entries, task: Task, gpu: Gpu | None) -> Observation | None:
