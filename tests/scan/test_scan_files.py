@@ -47,6 +47,7 @@ UNREADABLE = {
     "future.py": "def f(x) => {}:\n    pass\n",
     "deep.py": "x = " + "(" * 5000 + "{}" + ")" * 5000,
     "chain.py": "{}.__version__" + ".a" * 200_000,
+    "setup.py": "{}.__version__" + ".a" * 200_000,
     "large.py": "{} = 1\n" + "#" * MAX_BYTES,
     "binary.cpp": "{}\0\0",
     "cut.ipynb": '["{}',
@@ -60,6 +61,11 @@ def test_a_file_that_cannot_be_read_is_named_and_counted(scan, name, word, verdi
     result = scan({name: UNREADABLE[name].format(word), "fine.py": "x = 1"})
     assert [name in gap for gap in result.gaps] == [True]
     assert (result.verdict, result.unread_count, result.file_count) == (verdict, 1, 2)
+
+
+def test_an_annotation_too_deep_to_read_is_named(scan):
+    result = scan({"a.py": "import tensorrt\nx: 'a" + ".a" * 200_000 + "' = tensorrt.__version__"})
+    assert (result.verdict, "nested too deeply" in result.gaps[0]) == (Verdict.INCOMPLETE, True)
 
 
 def test_old_syntax_is_named_in_a_project_of_any_size(scan):

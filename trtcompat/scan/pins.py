@@ -111,9 +111,11 @@ def _setup_requirements(source: Source) -> set[int]:
     """The offsets of the strings that reach a keyword, key or variable named after requirements."""
     import ast
 
+    from trtcompat.scan.syntax import PARSE_ERRORS, parse_python
+
     try:
-        nodes = list(ast.walk(ast.parse(source.data.decode())))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        nodes = list(ast.walk(parse_python(source.data.decode())))
+    except PARSE_ERRORS:
         return set()  # The Python scan names the file.
     given: list[tuple[str, ast.AST]] = []
     for node in nodes:

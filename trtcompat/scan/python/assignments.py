@@ -33,6 +33,7 @@ from trtcompat.scan.python.values import (
     sequence,
     unknown_from,
 )
+from trtcompat.scan.syntax import parse_python
 
 if TYPE_CHECKING:
     from trtcompat.scan.python.interpreter import Interpreter
@@ -179,7 +180,8 @@ class Assignments:
 
     def _from_text(self, text: str, frame: Frame) -> Value:
         try:
-            return self._quietly(ast.parse(text.strip(), mode="eval").body, frame)
+            (statement,) = parse_python(text.strip()).body
+            return self._quietly(statement.value, frame) if isinstance(statement, ast.Expr) else UNKNOWN
         except (SyntaxError, ValueError):
             return UNKNOWN
 

@@ -5,9 +5,6 @@ import bisect
 import functools
 import os
 import re
-import symtable
-import sys
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,12 +12,9 @@ from pathlib import Path
 from trtcompat.findings import Location
 from trtcompat.scan.python.notebooks import Notebook, as_python
 from trtcompat.scan.sources import Source, Unreadable, read_source
+from trtcompat.scan.syntax import PARSE_ERRORS, parse_python
 
 __all__ = ["Module", "Project"]
-
-# Python 3.10 overflows its stack on a very deep tree, unless a step that checks the depth goes first.
-_SAFE_BYTES = 30_000
-_PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def _explain(error: Exception, first_line: int) -> str:
@@ -56,12 +50,8 @@ class Module:
 
     def _parse(self, code: bytes, cell: int | None, line: int) -> list[ast.stmt]:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                if sys.version_info < (3, 11) and len(code) > _SAFE_BYTES:
-                    symtable.symtable(code.decode(), "", "exec")
-                return ast.parse("\n" * (line - 1) + code.decode()).body
-        except _PARSE_ERRORS as error:
+            return parse_python(code.decode(), line).body
+        except PARSE_ERRORS as error:
             self.problems.append(("" if cell is None else f"cell {cell}: ") + _explain(error, line))
             return []
 

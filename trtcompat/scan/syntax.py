@@ -1,0 +1,20 @@
+"""Parse users' Python without a crash and without its warnings."""
+
+import ast
+import symtable
+import sys
+import warnings
+
+__all__ = ["PARSE_ERRORS", "parse_python"]
+
+PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
+# Python 3.10 overflows its stack on a very deep tree, unless a step that checks the depth goes first.
+_SAFE_LENGTH = 30_000
+
+
+def parse_python(code: str, first_line: int = 1) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if sys.version_info < (3, 11) and len(code) > _SAFE_LENGTH:
+            symtable.symtable(code, "", "exec")
+        return ast.parse("\n" * (first_line - 1) + code)
