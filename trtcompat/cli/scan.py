@@ -1,6 +1,6 @@
 """`trtcompat scan`: check a project's files against the catalog."""
 
-import functools
+import dataclasses
 import os
 import re
 import sys
@@ -81,14 +81,14 @@ def command(
     paths = paths or (Path(),)
     wanted = release_argument(target, matrix)
     current, reason = default_source(paths, wanted) if source is None else (release_argument(source, matrix), "")
-    scan = functools.partial(scan_paths, paths, current, wanted, exclude=exclude, defines=parse_defines(defines))
-    result = scan(baseline=baseline)
+    result = scan_paths(paths, current, wanted, exclude=exclude, defines=parse_defines(defines), baseline=baseline)
     if reason and form == "text":
         click.echo(f"Taking --from {current.short}: {printable(reason)}.", err=True)
     if write_baseline:
         count = Baseline(write_baseline).write(result.findings)
         click.echo(f"Accepted {count} findings in {write_baseline}.", err=True)
-        result = scan(baseline=write_baseline)
+        accepted = Baseline(write_baseline).load()
+        result = dataclasses.replace(result, findings=tuple(map(accepted.apply, result.findings)))
     if form == "text":
         text = output.render_text(result, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
     elif form == "sarif":

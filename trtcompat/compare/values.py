@@ -15,8 +15,9 @@ def judge_values(sheet: Sheet) -> str:
         return ""
     precisions = precisions_of(source, target)
     diffs = compare_outputs(sheet.blobs, source.ran, target.ran, sheet.model.settings, precisions, reference)
-    unstable = _unstable(sheet, worst_mismatches(diffs))
-    mismatches = {name: one for name, one in worst_mismatches(diffs).items() if name not in unstable}
+    differing = worst_mismatches(diffs)
+    unstable = _unstable(sheet, differing)
+    mismatches = {name: one for name, one in differing.items() if name not in unstable}
     before, after = _against_reference(sheet, source), _against_reference(sheet, target)
     third_party = _third_party(sheet, before, [one for one in after if one.output not in mismatches])
     if is_newly_working:

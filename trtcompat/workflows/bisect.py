@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
-
 from trtcompat.compare.bisection import first_change
 from trtcompat.compare.models import ModelJudge
 from trtcompat.errors import InputError
@@ -98,9 +96,10 @@ class _Search:
             return changed
 
         same, changed = first_change(len(self.line), has_changed)
-        found = Bisection(model=self.model.name, aspects=(aspect,), last_same=self.line[same].name)
-        return msgspec.structs.replace(
-            found,
+        return Bisection(
+            model=self.model.name,
+            aspects=(aspect,),
+            last_same=self.line[same].name,
             first_changed=self.line[changed].name,
             untested=tuple(spec.name for spec in self.line[same + 1 : changed]),
             steps=tuple((self.line[index].name, steps[index]) for index in sorted(steps)),

@@ -38,7 +38,6 @@ class Project:
     """What names in the report are relative to."""
     exclude: tuple[str, ...]
     defines: Mapping[str, str]
-    sources: list[Path]
     models: list[Path]
     missing: list[str]
     """The matrix file's model patterns that no file matches."""
@@ -50,32 +49,32 @@ def find_project(path: Path, exclude: tuple[str, ...], defines: Mapping[str, str
         raise InputError(f"{path} is not a folder: upgrade takes a project. For single files use `scan` or `check`.")
     path, matrix = path.resolve(), options.matrix
     patterns = (*matrix.exclude, *exclude)
-
-    def kinds(*, gitignore: bool) -> dict[Path, Kind | None]:
-        # The scan names a folder that cannot be read.
-        found = discover([path], patterns, lambda error: None, known_kinds=True, gitignore=gitignore)
-        return {file: kind_of(file) for file in found}
-
     # Models and engines are large, so git usually ignores them; they are part of the project all the same.
-    every, artifacts = kinds(gitignore=False), (Kind.ONNX, Kind.ENGINE, Kind.UNMARKED)
+    every = _kinds(path, patterns, gitignore=False)
     models = [file for file, kind in every.items() if kind is Kind.ONNX]
     # A model that the matrix file names must not go unchecked in silence, because it was never downloaded, say.
-    named = [file for pattern in matrix.models for file in matrix.named_models(pattern) if file.is_relative_to(path)]
-    models += discover([file for file in named if file not in models and file.exists()], patterns)
+    named = {pattern: matrix.named_models(pattern) for pattern in matrix.models}
+    within = [file for files in named.values() for file in files if file.is_relative_to(path)]
+    models += discover([file for file in within if file not in models and file.exists()], patterns)
     return Project(
         path=path,
         root=matrix.project if path.is_relative_to(matrix.project) else path,
         exclude=patterns,
         defines=defines,
-        sources=[file for file, kind in kinds(gitignore=True).items() if kind not in artifacts],
         models=models,
         missing=[
             pattern
-            for pattern in matrix.models
-            if not (matrix.named_models(pattern) or any(matrix.matches(pattern, model) for model in models))
+            for pattern, files in named.items()
+            if not (files or any(matrix.matches(pattern, model) for model in models))
         ],
         engines=[file for file, kind in every.items() if kind is Kind.ENGINE],
     )
+
+
+def _kinds(path: Path, exclude: tuple[str, ...], *, gitignore: bool) -> dict[Path, Kind | None]:
+    # The scan names a folder that cannot be read.
+    found = discover([path], exclude, lambda error: None, known_kinds=True, gitignore=gitignore)
+    return {file: kind_of(file) for file in found}
 
 
 def upgrade(project: Project, source: str, target: str, choices: ModelChoices, options: Options) -> Published:
@@ -143,6 +142,8 @@ def plan(project: Project, source: str, target: str, options: Options) -> Iterat
     """What `upgrade` would do and download. It installs, builds and writes nothing."""
     matrix = options.matrix
     specs = {name: matrix.environment(name) for name in (source, target)}
+    kinds = _kinds(project.path, project.exclude, gitignore=True).values()
+    sources = sum(kind not in (Kind.ONNX, Kind.ENGINE, Kind.UNMARKED) for kind in kinds)
 
     def names(paths: list[Path] | tuple[Path, ...]) -> str:
         return "\n".join(name_of(path, project.root) for path in paths) or "none"
@@ -150,7 +151,7 @@ def plan(project: Project, source: str, target: str, options: Options) -> Iterat
     yield Table(
         ("Step", "On"),
         [
-            ("scan", f"{len(project.sources)} source files"),
+            ("scan", f"{sources} source files"),
             ("read engine headers", names(project.engines)),
             ("run the suites", ", ".join(SUITES)),
             ("run your tests", names(matrix.tests)),
