@@ -22,6 +22,8 @@ from trtcompat.workflows.publishing import DEFAULT_OUT
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)
 TLS_SETTINGS = ("tls_ca_file", "tls_cert", "tls_key")
+VERBOSE = "trtcompat.verbose"
+"""The key of --verbose in click's `Context.meta`. It only changes what is printed, so no command is given it."""
 
 
 class _Number(click.FloatRange):
@@ -60,7 +62,19 @@ wheelhouse = click.option(
 tls = together(*(click.option(f"--{name.replace('_', '-')}", help="Passed on to Dask.") for name in TLS_SETTINGS))
 reporting = together(
     click.option("--out", type=PATH, default=DEFAULT_OUT, show_default=True, help="The folder for the reports."),
-    click.option("--require", type=click.Choice(list(map(str, Depth))), help="Less depth than this is exit 3."),
+    click.option(
+        "--require",
+        type=click.Choice(list(map(str, Depth))),
+        help="What must be done for exit 0: load the bindings (api), build engines, or execute them too.",
+    ),
+    click.option(
+        "--verbose",
+        "-v",
+        is_flag=True,
+        expose_value=False,
+        callback=lambda ctx, _, value: ctx.meta.update({VERBOSE: value}),
+        help="Print the whole report, and not only its summary.",
+    ),
     matrix,
 )
 executing = together(
