@@ -10,10 +10,10 @@ from trtcompat.compare.numerics.latency import Speed, judge_latency
 from trtcompat.environments.gpus import ask_driver
 from trtcompat.execution.cached_engine import CachedEngine
 from trtcompat.execution.engines import EngineJobs
+from trtcompat.locks import held
 from trtcompat.protocol import Step
 from trtcompat.protocol.jobs import Failure, TimeEngine
 from trtcompat.protocol.values import Tensors
-from trtcompat.store.locks import held
 from trtcompat.store.observations import Gpu, Timings
 
 # Each side goes first as often as second, so that a drifting clock favours neither.

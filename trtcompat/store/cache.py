@@ -12,8 +12,8 @@ from typing import TypeVar
 
 import msgspec
 
+from trtcompat.locks import held
 from trtcompat.store.files import Blobs, digest_of, encode_json, file_digest, write_files
-from trtcompat.store.locks import held
 
 _T = TypeVar("_T")
 _LAYOUT = "v1"

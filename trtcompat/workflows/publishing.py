@@ -11,9 +11,9 @@ from trtcompat.compare.results import Report
 from trtcompat.compare.verdict import judge_run
 from trtcompat.errors import ExitCode, InputError
 from trtcompat.findings import Verdict
+from trtcompat.locks import PathLock, held
 from trtcompat.report import render_files
 from trtcompat.store.files import Blobs
-from trtcompat.store.locks import PathLock, held
 from trtcompat.store.observations import Run
 from trtcompat.store.runs import RUN_FILE, RunDirectory
 

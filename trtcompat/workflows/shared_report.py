@@ -14,9 +14,9 @@ from trtcompat.compare.suites import in_release_order
 from trtcompat.compare.tests import NO_LONGER_RUNS
 from trtcompat.compare.verdict import judge_run
 from trtcompat.errors import ExitCode
+from trtcompat.locks import held
 from trtcompat.store.files import Blobs
 from trtcompat.store.implied_plan import plan_of
-from trtcompat.store.locks import held
 from trtcompat.store.observations import Run
 from trtcompat.store.owned import BOOKKEEPING_PREFIX
 from trtcompat.store.plan import PlannedSession
