@@ -13,6 +13,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).parents[1]
 COMMAND = (sys.executable, "-m", "trtcompat")
 CROSSING = ("--from", "rtx-1.4", "--to", "rtx-1.6")
+UNTIMED = ("--checks", "contract,outputs,divergence,precision,memory,engine")
 
 
 @dataclass

@@ -40,7 +40,7 @@ def settings(options):
         ),
         ("--noTF32 --stronglyTyped --vc", {"precision": "fp32", "typing": "strong", "version_compatible": True}),
         ("--best", {"precision": "fp16", "not_honoured": ("--int8",)}),
-        ("--int8 --fp16 --calib=c", {"precision": "int8", "calibration_cache": "/p/c", "not_honoured": ("--fp16",)}),
+        ("--int8 --fp16 --calib=c", {"precision": "int8", "calibration_cache": "/p/c", "int8_fallback": "fp16"}),
         ("--tacticSources=+cublasLt,-CUDNN", {"tactic_sources": ("+CUBLAS_LT", "-CUDNN")}),
         ("--staticPlugins=a.so --plugins=/b.so", {"plugins": ("/p/a.so", "/b.so")}),
         (

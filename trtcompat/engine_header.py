@@ -1,7 +1,7 @@
 """Read which release built a stored engine from its first bytes, without TensorRT."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trtcompat.releases import Flavor, Release
 
@@ -26,6 +26,8 @@ class EngineHeader:
     """What the whole file should measure, metadata in front included."""
     serialization_version: int | None = None
     """Before 8.6 only."""
+    offset: int = field(default=0, compare=False)
+    """Where the engine begins, after any metadata."""
 
     @property
     def release(self) -> Release | None:
@@ -58,5 +60,5 @@ def read_engine_header(head: bytes) -> EngineHeader | None:
         return EngineHeader(_FLAVORS[magic])
     first, *version = layout.unpack_from(head, start)
     if layout is _UNVERSIONED:
-        return EngineHeader(Flavor.FULL, serialization_version=first)
-    return EngineHeader(_FLAVORS[magic], ".".join(map(str, version)), start + first)
+        return EngineHeader(Flavor.FULL, serialization_version=first, offset=start)
+    return EngineHeader(_FLAVORS[magic], ".".join(map(str, version)), start + first, offset=start)

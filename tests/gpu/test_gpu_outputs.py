@@ -6,10 +6,8 @@ import graphs
 import numpy as np
 import pytest
 from documents import as_test
-from driving import CROSSING, REPOSITORY
+from driving import CROSSING, REPOSITORY, UNTIMED
 from graphs import node, tensor
-
-UNTIMED = ("--checks", "contract,outputs,divergence,precision,memory,engine")
 
 
 def test_suites_and_library(gpu_user):

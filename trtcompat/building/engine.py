@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from trtcompat.building.calibrator import cache_calibrator
 from trtcompat.building.profiles import GivenProfile, add_profile, read_profiles
 from trtcompat.building.routes import Route, choose_route, plan_for
 from trtcompat.building.timing_cache import using_timing_cache
@@ -19,6 +18,7 @@ from trtcompat.quirks import Quirk
 from trtcompat.runtime.depth import why_no_builds
 from trtcompat.runtime.engines import Build, meaningful
 from trtcompat.runtime.lines import ApiLine, detect
+from trtcompat.worker.calibrator import cache_calibrator
 from trtcompat.worker.plugins import register_built_in
 
 FilePath = str | os.PathLike[str]

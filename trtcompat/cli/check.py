@@ -19,6 +19,13 @@ from trtcompat.workflows.publishing import Published
 @click.option(
     "--command", "commands", multiple=True, help="Run this program under each release, and check the engines it builds."
 )
+@click.option(
+    "--engines",
+    nargs=2,
+    type=options.PATH,
+    metavar="OLD NEW",
+    help="Compare two engines that exist already, each under its own release. A MODEL is then their reference.",
+)
 @click.option("--to-model", help="The converted file that the target release builds instead.")
 @options.one_model
 @options.checking
@@ -30,10 +37,12 @@ def command(
     baseline: Path | None,
     trtexec: str,
     commands: tuple[str, ...],
+    engines: tuple[Path, Path] | None,
     **given: Any,
 ) -> Published:
     """Validate ONNX models, or folders of them, from one release to another."""
     shared = options.take_options(given)
+    choices = options.model_choices(given)
     return check(
-        models, source or "", target, options.model_choices(given), shared, baseline, trtexec=trtexec, commands=commands
+        models, source or "", target, choices, shared, baseline, trtexec=trtexec, commands=commands, engines=engines
     )

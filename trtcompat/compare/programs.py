@@ -34,7 +34,8 @@ def judge_program(seen: Program, required: Depth) -> Iterator[Item]:
     for run in () if broke else (old, new):
         name = run.environment.name
         if run.step.is_failure:
-            yield gap(f"it fails under {name}: {_cause(run)}", _REPAIR, "fails-in-both")
+            rule = "fails-in-both" if old.step.is_failure and new.step.is_failure else "command-fails"
+            yield gap(f"it fails under {name}: {_cause(run)}", _REPAIR, rule)
         elif run.step is Step.TIMED_OUT:
             yield gap(f"it did not end under {name}: {run.message}", "Allow more time with --timeout.", "timed-out")
         elif run.step is Step.BAD_INPUT:
@@ -75,7 +76,7 @@ def _engine_counts(seen: Program) -> Iterator[Item]:
                 subject=seen.command, reason=reason, remedy="Check their models with `check`.", rule="command-fails"
             )
     for number, (before, after) in enumerate(zip(old.engines, new.engines, strict=False), start=1):
-        if before.profiles[1:] != after.profiles[1:]:  # The contract check compares the first.
+        if len(before.profiles[1:]) != len(after.profiles[1:]):  # The contract check compares each.
             message = f"engine {number} had the profiles {list(before.profiles)} and has {list(after.profiles)}"
             yield _at(after.line, model_finding("contract-changed", ERROR, seen.command, message))
 

@@ -21,7 +21,8 @@ def judge_speed(pair: Pair) -> Answer | None:
             "Time both releases in one run on an idle GPU, with more --builds.",
         )
         return Answer(text, (pair.gap(f"latency is {text}", remedy, Depth.EXECUTE, "latency-inconclusive"),))
-    text = "; ".join(filter(None, (f"{latency}, over {plural(len(timings.source), 'build')} each", timings.remark)))
+    rounds = plural(len(timings.source), "load" if pair.seen.target.built.is_stored else "build")
+    text = "; ".join(filter(None, (f"{latency}, over {rounds} each", timings.remark)))
     slower = (pair.finding("slower", ERROR, str(latency)),) if latency.speed is Speed.SLOWER else ()
     return Answer(text, slower, changed=latency.speed is not Speed.SAME)
 
@@ -43,7 +44,9 @@ def judge_memory(pair: Pair) -> Answer | None:
     if pair.both_ran:
         sizes["host memory to run"] = (old.ran.host_bytes, new.ran.host_bytes)
     told = [f"{what} {_mib(before)} to {_mib(after)}" for what, (before, after) in sizes.items()]
-    return Answer("; ".join([*told, f"build time {old.built.seconds:.2f} s to {new.built.seconds:.2f} s"]), grown)
+    if not new.built.is_stored:
+        told.append(f"build time {old.built.seconds:.2f} s to {new.built.seconds:.2f} s")
+    return Answer("; ".join(told), grown)
 
 
 def judge_engine_load(pair: Pair) -> Answer | None:

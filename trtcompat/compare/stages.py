@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trtcompat.compare.pair import Pair
 from trtcompat.compare.results import Item
@@ -44,7 +44,8 @@ class Stage:
 
 
 def judge_build(pair: Pair) -> Stage:
-    return _judge(pair, "build", Depth.BUILD, pair.seen.source.built, pair.seen.target.built)
+    stage = _judge(pair, "build", Depth.BUILD, pair.seen.source.built, pair.seen.target.built)
+    return replace(stage, text="your own engines; each loads") if pair.seen.target.built.is_stored else stage
 
 
 def options_not_honoured(pair: Pair) -> Iterator[Item]:
@@ -55,8 +56,7 @@ def options_not_honoured(pair: Pair) -> Iterator[Item]:
         if option.removeprefix("--") not in seen.target.built.precisions:  # The graph itself may ask for --int8.
             yield pair.gap(f"it was built without {option}", remedy, Depth.BUILD, "option-not-honoured")
     for name, side, needs in ((pair.new, seen.target, Depth.BUILD), (pair.old, seen.source, None)):
-        is_calibrated = seen.model.settings.calibration_cache and side.built.typing == "weak"
-        for setting in (*side.built.unapplied, *(["calibration_cache"] if is_calibrated else [])):
+        for setting in side.built.unapplied:
             yield pair.gap(f"under {name} it was built without {setting}", remedy, needs, "option-not-honoured")
 
 

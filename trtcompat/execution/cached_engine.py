@@ -16,13 +16,13 @@ _T = TypeVar("_T")
 
 def build_key(engine: EngineJobs) -> tuple[object, ...]:
     """All that a build depends on, plugins aside."""
-    gpu, settings = engine.host.gpu, engine.settings
+    gpu, settings, cache = engine.host.gpu, engine.settings, engine.file.calibration_cache
     return (
         engine.host.environment(engine.spec).fingerprint,
         (gpu.uuid, gpu.name, gpu.driver) if gpu else None,
         engine.file.identity,
         (engine.feeds.shapes, engine.feeds.values, settings.precision, settings.typing, settings.version_compatible),
-        (settings.build_options, engine.feeds.profile),
+        (settings.build_options, engine.feeds.profile, cache.digest if cache else None),
     )
 
 
@@ -32,11 +32,13 @@ class CachedEngine:
     ) -> None:
         """`is_second_build` is for a release that is compared with itself, so that two engines are compared.
 
-        A `given` engine, which the user's own program built, is used in place of every build.
+        A `given` engine, which the user built, is used in place of every build.
         """
         self.jobs, self._results, self._is_second_build = jobs, results, is_second_build
         self._blobs = jobs.host.cache.blobs
         self._built, self.is_given = given, given is not None
+        self._has_engine = self.is_given
+        """Whether the engine is known to be in the cache, which saves reading it through."""
 
     @property
     def built(self) -> Built:
@@ -45,7 +47,7 @@ class CachedEngine:
 
     def with_engine(self) -> Built:
         """The build, with its engine at hand: it is built again if the cache has lost that."""
-        if not self.is_given and self.built.step is Step.OK and not self._blobs.is_intact(self.built.plan):
+        if self.built.step is Step.OK and not self._has_engine and not self._blobs.is_intact(self.built.plan):
             self._built = self._recall_build(needs_engine=True)
         return self.built
 
@@ -81,6 +83,7 @@ class CachedEngine:
 
     def _build(self) -> tuple[Built, bool]:
         built, failure = self.jobs.build(self._blobs)
+        self._has_engine = True
         if failure and failure.kind is Step.BUILD_ERROR and built.ports:
             built = msgspec.structs.replace(built, node=locate_failure(self.jobs, failure))
         return built, failure is None or failure.cacheable

@@ -46,7 +46,7 @@ class ModelTask(Task[Comparison], frozen=True):
     stand_ins: bool = False
     """Whether, with no GPU, TensorRT-RTX builds the model in place of a release that needs one."""
     given: tuple[Built, Built] | None = None
-    """The two releases' engines, if the user's own program has built them."""
+    """The two releases' engines, if the user has built them."""
 
     def __str__(self) -> str:
         return self.model.name
@@ -173,7 +173,9 @@ class _RunningPair:
         if tracer is None:
             return None
         if self._new.is_given:
-            return Trace(remark="not traced, since only your program can build its network again")
+            return Trace(
+                remark="not traced, since that takes building the engine again, which only your own build can do"
+            )
         settings = seen.model.settings
         what = ("trace", settings.atol, settings.rtol, settings.tolerances)
         return self._recall(what, Trace, lambda: (trace := tracer.trace(), bool(trace.suspects)))

@@ -1,7 +1,7 @@
 """Build and run one model under one release. Nothing here is cached."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 import msgspec
@@ -22,18 +22,24 @@ from trtcompat.protocol.jobs import (
 )
 from trtcompat.protocol.values import Blob, Feeds, Tensors
 from trtcompat.store.files import Blobs
-from trtcompat.store.observations import Built, ModelFile, Ran
+from trtcompat.store.observations import Built, File, ModelFile, Ran
 from trtcompat.store.settings import EnvironmentSpec, ModelSettings
 
 
 def model_paths(host: Host, file: ModelFile, spec: EnvironmentSpec | None) -> tuple[str, tuple[str, ...]]:
     """The model and its plugin libraries, where the environment can see them."""
-    plugins = {f"plugins/{PurePath(plugin.path).name}": plugin for plugin in file.plugins}
     model = f"model/{PurePath(file.file.path).name}"
     weights = {f"model/{name}": one for name, one in file.weights.items()}
-    if folder := host.stage({model: file.file, **weights, **plugins}, spec):
-        return str(folder / model), tuple(str(folder / name) for name in plugins)
-    return file.file.path, tuple(plugin.path for plugin in file.plugins)
+    if folder := host.stage({model: file.file, **weights}, spec):
+        return str(folder / model), visible_paths(host, file.plugins, spec)
+    return file.file.path, visible_paths(host, file.plugins, spec)
+
+
+def visible_paths(host: Host, files: Sequence[File], spec: EnvironmentSpec | None) -> tuple[str, ...]:
+    """Where the environment can see these files of the user's. If they must be copied, they lie in one folder."""
+    named = {PurePath(file.path).name: file for file in files}
+    folder = host.stage(named, spec)
+    return tuple(str(folder / name) for name in named) if folder else tuple(file.path for file in files)
 
 
 def failed_run(failure: Failure) -> Ran:
@@ -70,7 +76,7 @@ class EngineJobs:
         return msgspec.structs.replace(ran, **vars(loaded))
 
     def engine(self, plan: str) -> EngineFile:
-        plugins = model_paths(self.host, self.file, self.spec)[1]
+        plugins = visible_paths(self.host, self.file.plugins, self.spec)
         return EngineFile(Blob(plan), plugins, self.settings.version_compatible, self.feeds.profile)
 
     def use(
@@ -87,7 +93,7 @@ class EngineJobs:
             self.host.worker(self.spec, self.slot).stop()
 
     def _request(self) -> BuildEngine:
-        settings = self.settings
+        settings, cache = self.settings, self.file.calibration_cache
         return BuildEngine(
             *model_paths(self.host, self.file, self.spec),
             version_compatible=settings.version_compatible,
@@ -97,6 +103,7 @@ class EngineJobs:
             precision=settings.precision,
             typing=settings.typing,
             options=settings.build_options,
+            calibration_cache=visible_paths(self.host, [cache], self.spec)[0] if cache else "",
         )
 
     def _build(self, keep: Blobs, request: BuildEngine) -> tuple[Built, Failure | None]:

@@ -40,8 +40,11 @@ class ModelReader:
         """Raises InputError, with a message that speaks of the model as "it"."""
         choices = InputChoices(**settings.input_choices, inputs=settings.inputs)
         source, feeds = self.describe(path, choices, settings.plugins)
+        if settings.calibration_cache and settings.precision == "int8" and "int8" not in source.precisions:
+            head_of(cache := Path(settings.calibration_cache), f"its calibration cache {cache}")
+            source = msgspec.structs.replace(source, calibration_cache=self._file(cache))
         plugins = settings.to_plugins or settings.plugins
-        target = msgspec.structs.replace(source, plugins=self._plugins(plugins))
+        target = msgspec.structs.replace(source, plugins=self.plugins(plugins))
         if settings.to_model:
             try:
                 target = self.describe(Path(settings.to_model), None, plugins)[0]
@@ -60,7 +63,7 @@ class ModelReader:
 
     def inspect(self, path: Path, choices: InputChoices | None = None) -> tuple[File, ModelDescription]:
         """What the file itself holds. Inputs are made only with `choices`. Raises InputError, as `read` does."""
-        if engine := read_engine_header(_head(path, "it")):
+        if engine := read_engine_header(head_of(path, "it")):
             raise InputError(f"it is an engine of TensorRT {engine.release or 'before 8.6'}: give its ONNX model.")
         file = self._file(path)
         own_inputs = [self._digests(Path(one)) for one in choices.inputs] if choices else []
@@ -74,7 +77,7 @@ class ModelReader:
         described = ModelFile(
             file=file,
             weights={name: self._weights(path.parent / name, size) for name, size in found.weights.items()},
-            plugins=self._plugins(plugins),
+            plugins=self.plugins(plugins),
             ports=found.ports,
             precisions=found.precisions,
             nodes=found.nodes,
@@ -105,14 +108,14 @@ class ModelReader:
 
     def _weights(self, path: Path, needed: int) -> File:
         title = f"its external weights file {path.name}"
-        _head(path, title)
+        head_of(path, title)
         if (size := path.stat().st_size) < needed:
             raise InputError(f"{title} has {size:,} of its {needed:,} bytes: download or export it again.")
         return self._file(path)
 
-    def _plugins(self, paths: Sequence[str]) -> tuple[File, ...]:
+    def plugins(self, paths: Sequence[str]) -> tuple[File, ...]:
         for path in paths:
-            if not _head(Path(path), f"its plugin {path}").startswith(b"\x7fELF"):
+            if not head_of(Path(path), f"its plugin {path}").startswith(b"\x7fELF"):
                 raise InputError(f"its plugin {path} is not a shared library: name the .so file.")
         return tuple(self._file(Path(path)) for path in paths)
 
@@ -122,12 +125,12 @@ class ModelReader:
         files = sorted(file for file in walked if file.suffix.lower() in (".pb", ".npy", ".npz"))
         digests = {}
         for file in files if path.is_dir() else [path]:
-            _head(file, f"its inputs file {file}")
+            head_of(file, f"its inputs file {file}")
             digests[str(file)] = self._cache.digest(file)
         return digests
 
 
-def _head(path: Path, title: str) -> bytes:
+def head_of(path: Path, title: str) -> bytes:
     """The start of a file that can be read, is not empty and is not a placeholder. `title` names it in errors."""
     if not path.is_file():
         raise InputError(f"{title} {'is not a file' if path.exists() else 'does not exist'}: check the path.")

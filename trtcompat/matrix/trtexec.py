@@ -32,7 +32,8 @@ _MEBIBYTES = {"B": 2**-20, "K": 2**-10, "M": 1, "G": 2**10}
 _COMPATIBILITY = {"none": None, "ampere+": "ampere+", "samecomputecapability": "same-compute-capability"}
 _SHAPES = {"--minShapes": "min_shapes", "--optShapes": "opt_shapes", "--maxShapes": "max_shapes"}
 _ALL_SHAPES = ("shapes", *_SHAPES.values(), "profiles")
-_PRECISION_FLAGS = ("--fp16", "--bf16", "--int8", "--fp8", "--int4", "--best", "--noTF32")
+_HALF_FLAGS = ("--fp16", "--bf16")
+_PRECISION_FLAGS = (*_HALF_FLAGS, "--int8", "--fp8", "--int4", "--best", "--noTF32")
 
 
 @dataclass(frozen=True)
@@ -146,13 +147,16 @@ class _Reader:
         if profiles := [self._profiles[index] for index in sorted(self._profiles)]:
             given.pop("shapes", None)  # Beside a profile, those are only the shapes that trtexec times.
             given |= {**profiles[0], "profiles": tuple(Profile(**one) for one in profiles[1:])}
+        if precision == "int8" and (fallback := next((one for one in other_flags if one in _HALF_FLAGS), None)):
+            given["int8_fallback"] = fallback[2:]
+            other_flags.remove(fallback)
         given |= {"precision": precision, "not_honoured": (*self._not_honoured, *other_flags)}
         return {name: value for name, value in given.items() if value not in (None, ())}
 
     def _precision(self) -> tuple[str | None, list[str]]:
         """A build is checked at one precision. Without a calibration cache, --int8 leaves INT8 to the graph's Q/DQ."""
         flags = self._flags | ({"--fp16", "--int8"} if "--best" in self._flags else set())
-        order = [*(["--int8"] if "calibration_cache" in self._given else []), "--fp16", "--bf16", "--int8", "--noTF32"]
+        order = [*(["--int8"] if "calibration_cache" in self._given else []), *_HALF_FLAGS, "--int8", "--noTF32"]
         chosen = next((flag for flag in order if flag in flags), None)
         others = [flag for flag in _PRECISION_FLAGS if flag in flags and flag not in (chosen, "--best")]
         return "fp32" if chosen == "--noTF32" else chosen and chosen[2:], others

@@ -160,6 +160,7 @@ class BuildEngine(Request[EngineBuilt]):
     """Intermediate tensors to make outputs."""
     reuse_timings: bool = False
     """Start from the tactic timings of this worker's last build. Never set for an engine that will be timed."""
+    calibration_cache: str = ""
 
 
 @dataclass(frozen=True)
@@ -185,6 +186,21 @@ class EngineFile:
 @dataclass(frozen=True)
 class LoadEngine(Request[Done]):
     """Only deserialize an engine, which another release has built."""
+
+    engine: EngineFile
+
+
+@dataclass(frozen=True)
+class EngineDescription:
+    ports: tuple[Port, ...]
+    """With no profiles."""
+    profiles: tuple[dict[str, Bounds], ...]
+    layer_precisions: dict[str, int]
+
+
+@dataclass(frozen=True)
+class DescribeEngine(Request[EngineDescription]):
+    """Deserialize an engine of the user's, and read what it says of itself."""
 
     engine: EngineFile
 

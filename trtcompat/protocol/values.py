@@ -84,6 +84,7 @@ class BuildOptions:
     tactic_sources: tuple[str, ...] = ()
     sparsity: bool = False
     hardware_compatibility: str | None = None
+    int8_fallback: str | None = None
     other_profiles: tuple[dict[str, Bounds], ...] = ()
     """They follow the profile that the engine is run at, whose bounds serve for any input that they leave out."""
 

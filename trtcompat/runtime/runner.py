@@ -12,6 +12,7 @@ from trtcompat.runtime import cuda
 from trtcompat.runtime.allocators import output_allocator
 from trtcompat.runtime.arrays import Array, dtype_name, dtype_named, empty
 from trtcompat.runtime.engines import log_of
+from trtcompat.runtime.layouts import layout_of
 from trtcompat.runtime.lines import ApiLine
 from trtcompat.runtime.profiles import io_names, is_input
 
@@ -22,6 +23,8 @@ class Runner:
     def __init__(self, line: ApiLine, engine: Any, profile: int = 0) -> None:
         self.line, self.engine, self._log = line, engine, log_of(line)
         self._log.errors.clear()
+        if profile >= engine.num_optimization_profiles:
+            raise TensorRTError(f"the engine has no optimization profile {profile}.")
         self.context = self._create_context()
         self.stream = cuda.create_stream()
         self.inputs = [name for name in io_names(engine) if is_input(engine, name)]
@@ -64,6 +67,7 @@ class Runner:
             if self._is_on_host(name):
                 self._host[name] = values
             else:
+                values = layout.pack(values) if (layout := layout_of(self.context, name)) else values
                 self._device[name] = cuda.malloc(values.nbytes)
                 cuda.copy(self._device[name], values.ctypes.data, values.nbytes, self.stream)
             self._set_address(name)
@@ -81,9 +85,10 @@ class Runner:
             shape, address = tuple(self.context.get_tensor_shape(name)), self._device[name]
         else:
             shape, address = self._allocator.shapes[name], self._allocator.addresses.get(name, 0)
-        values = empty(shape, self._dtype(name))
+        layout = layout_of(self.context, name)
+        values = empty((layout.size,) if layout else shape, self._dtype(name))
         cuda.copy(values.ctypes.data, address, values.nbytes, self.stream)
-        return values
+        return layout.unpack(values) if layout else values
 
     def time(self, seconds: float) -> list[float]:
         """Milliseconds between CUDA events around each of about `seconds` worth of inferences, at least five.
@@ -130,16 +135,16 @@ class Runner:
         if aliased:
             self._device[name] = self._device[aliased]
         elif name in self._allocated_late or self._depends_on_data(shape):
-            self._allocated_late.add(
-                name
-            )  # After an inference, the context gives that one's shape as if it were fixed.
+            # Remembered, because after an inference the context gives that one's shape as if it were fixed.
+            self._allocated_late.add(name)
             self.context.set_tensor_address(name, 0)
             self.context.set_output_allocator(name, self._allocator)
             return
         elif self._is_on_host(name):
             self._host[name] = empty(shape, self._dtype(name))
         else:
-            self._device[name] = cuda.malloc(math.prod(shape) * dtype_named(self._dtype(name)).itemsize)
+            size = layout.size if (layout := layout_of(self.context, name)) else math.prod(shape)
+            self._device[name] = cuda.malloc(size * dtype_named(self._dtype(name)).itemsize)
         self._set_address(name)
 
     def _depends_on_data(self, shape: tuple[int, ...]) -> bool:

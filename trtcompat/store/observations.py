@@ -130,6 +130,7 @@ class ModelFile(Stored, frozen=True):
     """Those of all its nodes, in subgraphs and functions too."""
     custom_operators: tuple[str, ...] = ()
     """Those of them that neither ONNX nor the model defines."""
+    calibration_cache: File | None = None
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -141,7 +142,7 @@ class ModelFile(Stored, frozen=True):
 
     @property
     def files(self) -> tuple[File, ...]:
-        return self.file, *self.weights.values(), *self.plugins
+        return self.file, *self.weights.values(), *self.plugins, *filter(None, [self.calibration_cache])
 
 
 class Model(Stored, frozen=True):
@@ -172,6 +173,8 @@ class Built(Stored, frozen=True):
     has_unfused_debugging: bool = False
     unapplied: tuple[str, ...] = ()
     """The build options that this release could not take."""
+    is_stored: bool = False
+    """Whether the user gave the engine as a file. Its `precisions` are then assumed where its layers do not say."""
 
 
 class Ran(Stored, frozen=True):

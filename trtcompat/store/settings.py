@@ -103,7 +103,9 @@ class ModelSettings(Stored, frozen=True):
     sparsity: bool = False
     hardware_compatibility: Literal["ampere+", "same-compute-capability"] | None = None
     calibration_cache: str = ""
-    """It gives a conversion to INT8 its scales. No build that is checked uses it."""
+    """The scales for INT8: of a weakly typed build, and of a conversion."""
+    int8_fallback: Literal["fp16", "bf16"] | None = None
+    """What a calibrated build may use, besides FP32, in the layers that it keeps out of INT8."""
     not_honoured: tuple[str, ...] = ()
     """Options of the user's own build that no setting stands for. Each is a gap."""
 
@@ -117,6 +119,7 @@ class ModelSettings(Stored, frozen=True):
             tactic_sources=self.tactic_sources,
             sparsity=self.sparsity,
             hardware_compatibility=self.hardware_compatibility,
+            int8_fallback=self.int8_fallback,
             other_profiles=tuple(profile.bounds() for profile in self.profiles),
         )
 

@@ -5,9 +5,10 @@ import functools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from trtcompat.errors import TensorRTError, TrtCompatError
+from trtcompat.errors import InputError, TensorRTError, TrtCompatError
 from trtcompat.protocol import BUILD_LOCK, Depth, Step
 from trtcompat.protocol.jobs import BuildEngine, EngineBuilt, Failure, NetworkParsed
 from trtcompat.protocol.values import Bounds, Port
@@ -18,6 +19,7 @@ from trtcompat.runtime.engines import Build, meaningful, origin_of
 from trtcompat.runtime.lines import ApiLine, Capability, detect
 from trtcompat.runtime.profiles import set_shape_values
 from trtcompat.worker import footprint
+from trtcompat.worker.calibrator import cache_calibrator
 from trtcompat.worker.configuring import apply_formats, apply_options
 from trtcompat.worker.job import Job, JobFailed
 from trtcompat.worker.networks import ports_of, shape_of
@@ -55,6 +57,8 @@ def _build_failure(line: ApiLine, error: TrtCompatError, uses_gpu: bool) -> Fail
     """The model is to blame only if there was room, and the release can build anything at all here."""
     if isinstance(error, OutOfMemoryError):
         return Failure(Step.NOT_RUN, f"there is not enough memory to build it: {error}")
+    if isinstance(error, InputError):
+        return Failure(Step.NOT_RUN, str(error))
     if (reached := reach(line, Depth.BUILD)).depth is Depth.API:
         return Failure(Step.NOT_RUN, reached.reason)
     # What else is on the GPU can decide whether a build there succeeds.
@@ -88,7 +92,8 @@ class OnnxBuild(Build):
 
     def __init__(self, line: ApiLine, request: BuildEngine, part: bytes) -> None:
         self.request = request
-        self.precision = plan_precision(line, request.graph_precisions, request.precision, request.typing)
+        calibrated = filter(None, ("int8", request.options.int8_fallback)) if request.calibration_cache else ()
+        self.precision = plan_precision(line, request.graph_precisions, request.precision, request.typing, calibrated)
         super().__init__(line, strongly_typed=self.precision.typing == "strong")
         self.parser = line.module.OnnxParser(self.network, self.log.logger)  # It owns the weights.
         if request.version_compatible and hasattr(line.module, "OnnxParserFlag"):
@@ -112,6 +117,8 @@ class OnnxBuild(Build):
             *apply_formats(self, "input_formats", options.input_formats, self.inputs, can_retype=is_weak),
             *apply_formats(self, "output_formats", options.output_formats, self.outputs, can_retype=is_weak),
         ]
+        if options.int8_fallback and options.int8_fallback not in self.precision.precisions:
+            unapplied.append(f"int8_fallback = {options.int8_fallback}")
         return tuple(dict.fromkeys(unapplied))
 
     def configure(self) -> None:
@@ -120,6 +127,8 @@ class OnnxBuild(Build):
             self._add_profile(changes)
         for flag in self.precision.flags:
             self.config.set_flag(getattr(trt.BuilderFlag, flag))
+        if self.request.calibration_cache and "INT8" in self.precision.flags:
+            self._calibrate()
         if self.request.precision == "fp32":
             self.config.clear_flag(trt.BuilderFlag.TF32)
         self.config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # Or the inspector gives only layers' names.
@@ -146,6 +155,13 @@ class OnnxBuild(Build):
                 except RuntimeError as error:
                     raise TensorRTError(f"{tensor.name}: the shapes {bounds} were refused: {error}") from None
         self.config.add_optimization_profile(profile)
+
+    def _calibrate(self) -> None:
+        layers = map(self.network.get_layer, range(self.network.num_layers))
+        convolved = [layer.get_input(0).name for layer in layers if layer.type.name == "CONVOLUTION"]
+        self._calibrator = cache_calibrator(self.line, Path(self.request.calibration_cache), convolved)
+        if hasattr(self.config, "int8_calibrator"):
+            self.config.int8_calibrator = self._calibrator
 
     def _make_version_compatible(self) -> None:
         """As trtexec does, embed the libraries of the plugins that the parser chose."""

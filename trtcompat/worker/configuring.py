@@ -8,6 +8,7 @@ from trtcompat.runtime.engines import Build
 
 _LEVELS = {"ampere+": "AMPERE_PLUS", "same-compute-capability": "SAME_COMPUTE_CAPABILITY"}
 _TYPES = {"fp32": "FLOAT", "fp16": "HALF"}
+_LAYOUTS = {"chw": "LINEAR"}
 
 
 def apply_options(build: Build, options: BuildOptions) -> Iterator[str]:
@@ -41,10 +42,7 @@ def apply_options(build: Build, options: BuildOptions) -> Iterator[str]:
 def apply_formats(
     build: Build, setting: str, formats: Sequence[str], tensors: Sequence[Any], *, can_retype: bool
 ) -> Iterator[str]:
-    """As in trtexec, one format serves every tensor. Yields the setting for each that was not applied.
-
-    Engines are fed and read as plain arrays, so a vectorised layout is never applied.
-    """
+    """As in trtexec, one format serves every tensor. Yields the setting for each that was not applied."""
     trt = build.line.module
     if len(formats) not in (0, 1, len(tensors)):
         yield f"{setting}, which has {len(formats)} formats for {len(tensors)} tensors"
@@ -54,8 +52,11 @@ def apply_formats(
         wanted = _member(trt, "DataType", _TYPES.get(kind, kind.upper())) if kind else tensor.dtype
         if wanted != tensor.dtype and kind in _TYPES and can_retype and hasattr(trt.BuilderFlag, "FP16"):
             tensor.dtype = wanted
-        if layout != "chw" or wanted != tensor.dtype:
+        layouts = [_member(trt, "TensorFormat", _LAYOUTS.get(one, one.upper())) for one in layout.split("+")]
+        if wanted != tensor.dtype or None in layouts or layout.startswith("dla"):
             yield f"{setting} = {text}"
+        else:
+            tensor.allowed_formats = sum({1 << int(one) for one in layouts})
 
 
 def _member(trt: Any, enum: str, name: str) -> Any:

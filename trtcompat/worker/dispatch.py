@@ -21,7 +21,7 @@ def do(request: jobs.Request[Any], job: Job) -> object:
             from trtcompat.worker.building import build_engine
 
             return build_engine(request, job)
-        case jobs.LoadEngine() | jobs.RunEngine() | jobs.CaptureTensors() | jobs.TimeEngine():
+        case jobs.LoadEngine() | jobs.DescribeEngine() | jobs.RunEngine() | jobs.CaptureTensors() | jobs.TimeEngine():
             from trtcompat.worker.running import use_engine
 
             return use_engine(request, job)

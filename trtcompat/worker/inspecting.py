@@ -24,27 +24,27 @@ _LAYERS_THAT_ONLY_MOVE_DATA = {"reformat", "noop", "constant", "shuffle", "ident
 _SUBGRAPH = "myelin"
 
 
-def engine_ports(engine: Any) -> tuple[Port, ...]:
+def engine_ports(engine: Any, profile: int) -> tuple[Port, ...]:
     return tuple(
         Port(
             name,
             is_input(engine, name),
             dtype_name(engine.get_tensor_dtype(name)),
             tuple(engine.get_tensor_shape(name)),
-            _profile(engine, name) if is_input(engine, name) else None,
+            _bounds(engine, name, profile) if is_input(engine, name) else None,
         )
         for name in io_names(engine)
     )
 
 
-def _profile(engine: Any, name: str) -> Bounds | None:
+def _bounds(engine: Any, name: str, profile: int) -> Bounds | None:
     if engine.is_shape_inference_io(name):
-        snapshots = [snapshot_profile_values(engine, name, 0, end) for end in ("min", "opt", "max")]
+        snapshots = [snapshot_profile_values(engine, name, profile, end) for end in ("min", "opt", "max")]
         if any(snapshot.diagnostics for snapshot in snapshots):
             return None  # The release cannot give them all, so the contract check takes those that it was built with.
         low, best, high = (snapshot.values for snapshot in snapshots)
     elif -1 in tuple(engine.get_tensor_shape(name)):
-        low, best, high = map(tuple, engine.get_tensor_profile_shape(name, 0))
+        low, best, high = map(tuple, engine.get_tensor_profile_shape(name, profile))
     else:
         return None
     return low, best, high

@@ -21,15 +21,20 @@ class PrecisionPlan:
 
 
 def plan_precision(
-    line: ApiLine, in_graph: Iterable[str], asked: Precision | None, typing: Typing | None
+    line: ApiLine,
+    in_graph: Iterable[str],
+    asked: Precision | None,
+    typing: Typing | None,
+    calibrated: Iterable[str] = (),
 ) -> PrecisionPlan:
     """`typing` counts only on a release that can build both ways.
 
     There, by default, a graph that carries its own low precision is strongly typed, since a global flag would also
     lower the parts that it keeps in FP32. A graph that needs a flag to get the `asked` precision is weakly typed.
+    So is one with a calibration cache, which makes a weakly typed builder able to use the `calibrated` precisions.
     """
     precisions = set(in_graph) - ({"tf32"} if asked == "fp32" else set())
-    wanted = _HALF & {str(asked)}
+    wanted = (_HALF & {str(asked)}) | set(calibrated)
     if line.is_strongly_typed:
         typing = "strong"
     elif not hasattr(line.module.NetworkDefinitionCreationFlag, "STRONGLY_TYPED"):

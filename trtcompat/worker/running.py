@@ -1,7 +1,7 @@
 """Jobs that load an engine, run it and time it. The last engine stays loaded, since loading can take seconds."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trtcompat.errors import TrtCompatError
@@ -9,7 +9,9 @@ from trtcompat.protocol import BUILD_LOCK, GPU_LOCK, Depth, Step
 from trtcompat.protocol.jobs import (
     CapturedTensors,
     CaptureTensors,
+    DescribeEngine,
     Done,
+    EngineDescription,
     EngineFile,
     EngineLoaded,
     EngineOutputs,
@@ -44,8 +46,8 @@ _loaded: list[_Loaded] = []
 
 
 def use_engine(
-    request: LoadEngine | RunEngine | CaptureTensors | TimeEngine, job: Job
-) -> Done | EngineOutputs | CapturedTensors | InferenceTimes:
+    request: LoadEngine | DescribeEngine | RunEngine | CaptureTensors | TimeEngine, job: Job
+) -> Done | EngineDescription | EngineOutputs | CapturedTensors | InferenceTimes:
     if reason := cuda.why_no_gpu():
         raise JobFailed(Failure(Step.NOT_RUN, reason))
     step = Step.LOAD_ERROR
@@ -54,6 +56,8 @@ def use_engine(
             if isinstance(request, LoadEngine):
                 _deserialize(request.engine, job)
                 return Done()
+            if isinstance(request, DescribeEngine):
+                return _describe(request.engine, job)
             loaded = _load(request.engine, job)
             step = Step.RUN_ERROR
             if isinstance(request, RunEngine):
@@ -80,6 +84,16 @@ def _deserialize(file: EngineFile, job: Job, allocator: Any = None) -> Any:
     return load_engine(line, job.read_bytes(file.plan), allocator=allocator, host_code=file.version_compatible)
 
 
+def _describe(file: EngineFile, job: Job) -> EngineDescription:
+    engine = _deserialize(file, job)
+    ports = [engine_ports(engine, profile) for profile in range(engine.num_optimization_profiles)]
+    return EngineDescription(
+        ports=tuple(replace(port, profile=None) for port in ports[0]),
+        profiles=tuple({port.name: port.profile for port in each if port.profile} for each in ports),
+        layer_precisions=layer_precisions(detect(), engine),
+    )
+
+
 def _load(file: EngineFile, job: Job) -> _Loaded:
     if not (_loaded and _loaded[0].file == file):
         while _loaded:
@@ -93,7 +107,8 @@ def _load(file: EngineFile, job: Job) -> _Loaded:
 
 def _run(request: RunEngine, job: Job, loaded: _Loaded) -> EngineOutputs:
     runner, outputs, variants = loaded.runner, {}, {}
-    job.send(EngineLoaded(engine_ports(runner.engine), layer_precisions(runner.line, runner.engine)))
+    ports = engine_ports(runner.engine, request.engine.profile)
+    job.send(EngineLoaded(ports, layer_precisions(runner.line, runner.engine)))
     for case, tensors in request.cases.items():
         infer = functools.partial(runner.infer, job.read_tensors(tensors))
         try:

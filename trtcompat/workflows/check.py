@@ -25,6 +25,7 @@ from trtcompat.workflows.options import Options
 from trtcompat.workflows.programs import capture
 from trtcompat.workflows.publishing import Published
 from trtcompat.workflows.session import Session, of_kind, open_session
+from trtcompat.workflows.stored_engines import StoredEngines
 from trtcompat.workflows.trtexec_scan import scan_line
 
 _NEED_BOTH_RELEASES = (Check.DIVERGENCE, Check.LATENCY, Check.ENGINE)
@@ -74,17 +75,27 @@ def check(
     *,
     trtexec: str = "",
     commands: Sequence[str] = (),
+    engines: tuple[Path, Path] | None = None,
 ) -> Published:
     """With a `trtexec` line, its model is built as it says. `choices` outrank it, and a path replaces its model.
 
-    `commands` are programs of the user's, whose engines are checked beside any models.
+    `commands` are programs of the user's, whose engines are checked beside any models. With two stored `engines`,
+    nothing is built, and a path names the ONNX file that serves as their reference.
     """
+    if engines:
+        if trtexec or commands or baseline:
+            raise InputError(
+                "--engines compares two engines that exist: leave out --trtexec, --command and --baseline."
+            )
+        return _check_engines(engines, paths, source, target, choices, options)
     if trtexec:
         build = read_arguments(split_line(trtexec), Path.cwd())
         paths = paths or [build.model]
         choices = dataclasses.replace(choices, overrides=build.under(choices.overrides))
     if not (paths or commands):
-        raise InputError('say what to check: a MODEL, a folder of models, --trtexec "LINE" or --command "PROGRAM".')
+        raise InputError(
+            'say what to check: a MODEL or a folder of them, --trtexec "LINE", --command "PROGRAM" or --engines A B.'
+        )
     if commands and baseline:
         raise InputError("--command runs under both releases: give --from in place of --baseline.")
     (files, unsearched), new = search_for_models(paths), options.matrix.environment(target)
@@ -118,6 +129,22 @@ def check(
             scan = scan_line(trtexec, session.release_of(old or new), session.release_of(new))
         comparisons = scored(session, session.observe(work) if not session.interrupted else [])
         return session.publish(comparisons=comparisons, programs=captured.programs, bad_inputs=problems, scan=scan)
+
+
+def _check_engines(
+    engines: tuple[Path, Path], paths: Sequence[Path], source: str, target: str, choices: ModelChoices, options: Options
+) -> Published:
+    if len(paths) > 1 or (choices.overrides.get("to_model") and not paths):
+        raise InputError("--engines takes one MODEL as the reference, or none. --to-model needs that MODEL.")
+    if not source:
+        raise InputError("say which release built the old engine: --from RELEASE.")
+    releases, checks = (options.matrix.environment(source), options.matrix.environment(target)), choices.selected()
+    stored = StoredEngines(engines, next(iter(paths), None), releases, checks, choices.overrides, choices.fresh)
+    asked = new_run("check", source=source, target=target, require=required_depth(options, checks))
+    with open_session(options, asked) as session:
+        work, problems = stored.prepare(session)
+        comparisons = scored(session, session.observe(work) if not session.interrupted else [])
+        return session.publish(comparisons=comparisons, bad_inputs=problems)
 
 
 def scored(session: Session, observations: Sequence[Observation]) -> tuple[Comparison, ...]:

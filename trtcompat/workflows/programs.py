@@ -10,20 +10,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trtcompat.errors import InputError, MachineError
-from trtcompat.execution.comparisons import ModelTask
-from trtcompat.execution.host import TOOLS
+from trtcompat.errors import InputError
 from trtcompat.execution.model_reader import ModelReader
 from trtcompat.execution.programs import ProgramTask, ProjectFiles
 from trtcompat.execution.tasks import Work
 from trtcompat.matrix.model import override
 from trtcompat.protocol import Step
-from trtcompat.protocol.jobs import Failure, MakePlaceholder
 from trtcompat.protocol.programs import CapturedEngine
-from trtcompat.protocol.values import Bounds
 from trtcompat.store.observations import Built, File, Model, Program
 from trtcompat.store.plan import PlannedModelFile
 from trtcompat.store.settings import Check, EnvironmentSpec, ModelSettings
+from trtcompat.workflows.given_engines import GivenEngine, has_the_same_tensors, model_for, name_at, task_for
 from trtcompat.workflows.session import Session, of_kind
 
 _LARGEST_PROJECT = 20 << 30
@@ -67,7 +64,7 @@ def capture(
             except InputError as error:
                 problems[name] = str(error)
                 continue
-            work.append((ModelTask(model, *releases, checks, True, given=(_built(old), _built(new))), gpu))
+            work.append((task_for(model, (_given(old), _given(new)), releases, checks), gpu))
     return Captured(programs, work, problems)
 
 
@@ -114,26 +111,21 @@ def _engine_pairs(program: Program) -> Iterator[tuple[str, CapturedEngine, Captu
         return
     for number, (old, new) in enumerate(zip(program.source.engines, program.target.engines, strict=False), start=1):
         name = f"{program.command}: engine {number}" + (f" ({old.onnx_path})" if old.onnx_path else "")
-        yield name, old, new, 0
-        for index in range(1, min(len(old.profiles), len(new.profiles))):
-            yield f"{name} (profile {index})", old, new, index
+        for index in range(min(len(old.profiles), len(new.profiles)) or 1):
+            yield name_at(name, index), old, new, index
 
 
-def _built(engine: CapturedEngine) -> Built:
-    first = _bounds(engine, 0)
-    return Built(
+def _given(engine: CapturedEngine) -> GivenEngine:
+    built = Built(
         Step.OK,
-        ports=tuple(dataclasses.replace(port, profile=first.get(port.name)) for port in engine.ports),
+        ports=engine.ports,
         precisions=engine.precisions,
         plan=engine.plan,
         plan_bytes=engine.plan_bytes,
         seconds=engine.seconds,
         typing=engine.typing,
     )
-
-
-def _bounds(engine: CapturedEngine, profile: int) -> dict[str, Bounds]:
-    return engine.profiles[profile] if engine.profiles else {}
+    return GivenEngine(built, engine.profiles)
 
 
 def _model(
@@ -146,51 +138,34 @@ def _model(
     overrides: dict[str, Any],
 ) -> Model:
     """The ONNX file gives the inputs and the reference, unless there is none or the program has changed the network."""
-    bounds, reader = _bounds(old, profile), ModelReader(session.executor.home, fresh=False)
     own = (
         session.options.matrix.settings_for(root / old.onnx_path, overrides)
         if old.onnx_path
         else override(ModelSettings(), overrides)
     )
-    low, best, high = ({tensor: one[index] for tensor, one in bounds.items()} for index in range(3))
+    source, target = (_onnx_file(session, root, engine) for engine in (old, new))
+    is_another_file = source and old.onnx != new.onnx
     settings = replace(
         own,
-        shapes={},
-        min_shapes=low,
-        opt_shapes=best,
-        max_shapes=high,
-        inputs=() if profile else own.inputs,
-        metric="" if profile else own.metric,
-        to_model="",
-        not_honoured=(),
-        calibration_cache="",
+        to_model=str(target) if is_another_file and target else "",
         version_compatible="VERSION_COMPATIBLE" in old.flags,
     )
-    source, target = (_onnx_file(session, reader, root, engine) for engine in (old, new))
-    if source and target:
-        settings = replace(settings, to_model=str(target) if old.onnx != new.onnx else "")
-    model = reader.read(name, source or _placeholder(session, old), settings)
-    return replace(model, feeds=dataclasses.replace(model.feeds, profile=profile))
+    model = model_for(session, name, _given(old), profile, source, settings, overrides)
+    if is_another_file and not target:
+        note = "The new release's network has no ONNX file to compare with the old one's on the CPU."
+        return replace(model, feeds=dataclasses.replace(model.feeds, notes=(*model.feeds.notes, note)))
+    return model
 
 
-def _onnx_file(session: Session, reader: ModelReader, root: Path, engine: CapturedEngine) -> Path | None:
+def _onnx_file(session: Session, root: Path, engine: CapturedEngine) -> Path | None:
     """The user's own file where that is what was parsed, since any external weights lie beside it."""
     if engine.onnx is None:
         return None
     own = root / engine.onnx_path
     path = own if own.is_file() and session.cache.digest(own) == engine.onnx else session.cache.blobs.path(engine.onnx)
     try:
-        declared = reader.describe(path, None, ())[0].ports
+        declared = ModelReader(session.executor.home, fresh=False).describe(path, None, ())[0].ports
     except InputError as error:
         session.say(f"the model of an engine gives no reference: {error}")
         return None
-    return path if {port.name for port in declared} == {port.name for port in engine.ports} else None
-
-
-def _placeholder(session: Session, engine: CapturedEngine) -> Path:
-    fixed = {port.name for port in engine.ports if -1 not in (port.shape or ())}
-    request = MakePlaceholder(engine.ports, tuple(name for name in _bounds(engine, 0) if name in fixed))
-    reply = session.executor.home.ask(None, TOOLS, request, ModelSettings().timeout, keep=session.cache.blobs)
-    if isinstance(reply, Failure):
-        raise MachineError(f"no inputs can be made for an engine that the command built: {reply.message}")
-    return session.cache.blobs.path(reply.model)
+    return path if has_the_same_tensors(declared, _given(engine)) else None

@@ -31,7 +31,7 @@ _CASES_TRIED_ALONE = 3
 # The settings that are about the whole model's inputs and outputs, or that the script does not apply.
 _LEFT_OUT = (
     *("tolerances", "metric", "profiles", "input_formats", "output_formats"),
-    *("tactic_sources", "hardware_compatibility", "not_honoured", "calibration_cache"),
+    *("tactic_sources", "hardware_compatibility", "not_honoured", "calibration_cache", "int8_fallback"),
 )
 
 
@@ -86,7 +86,8 @@ def _read(session: Session, path: Path, overrides: dict[str, Any]) -> Model:
     }
     if own:
         session.say(f"{model.name}: reducing without its {', '.join(own)}")
-    return replace(model, settings=replace(settings, **own))
+    source, target = (replace(file, calibration_cache=None) for file in (model.source, model.target))
+    return replace(model, settings=replace(settings, **own), source=source, target=target)
 
 
 @dataclass

@@ -3,8 +3,8 @@
 import pytest
 
 from trtcompat import InputError, UnsupportedError
-from trtcompat.building.calibrator import cache_calibrator
 from trtcompat.building.routes import choose_route, plan_for
+from trtcompat.worker.calibrator import cache_calibrator
 
 FP32 = ["fp32", "tf32"]
 

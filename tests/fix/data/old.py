@@ -1,4 +1,4 @@
-"""Code for TensorRT 8.6, with each use that `fix` rewrites and that can run with no GPU."""
+"""Code for TensorRT 8.6, with each use that `fix` rewrites but those of old_runtime.py."""
 
 import numpy as np
 import tensorrt as trt
@@ -51,6 +51,10 @@ def layers(network: trt.INetworkDefinition, weights: np.ndarray):
 
 def build(builder: trt.Builder, network, config):
     return builder.build_engine(network, config)
+
+
+def has_an_implicit_batch(engine: trt.ICudaEngine):
+    return engine.has_implicit_batch_dimension
 
 
 def parse(builder: trt.Builder, network, config, path, half):
