@@ -9,7 +9,9 @@ from trtcompat.catalog.surface import ApiChange, Symbol, diff_surfaces, resolve
 from trtcompat.catalog.tables import Domain, load_table
 from trtcompat.releases import Flavor, Release
 
-__all__ = ["Absence", "Advice", "Event", "absence", "advice", "events", "family_of"]
+__all__ = ["OFFER_OF_FIX", "Absence", "Advice", "Event", "absence", "advice", "events", "family_of"]
+
+OFFER_OF_FIX = " `trtcompat fix` does this where it is safe."
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def advice(domain: Domain, name: str, target: Release) -> Advice:
 def _offer_of_fix(name: str) -> str:
     from trtcompat.catalog.fixable import has_rewrite  # A scan with no errors does not wait for the recipes.
 
-    return " `trtcompat fix` does this where it is safe." if has_rewrite(name) else ""
+    return OFFER_OF_FIX if has_rewrite(name) else ""
 
 
 def _available(domain: Domain, names: tuple[str, ...], target: Release) -> list[str]:
