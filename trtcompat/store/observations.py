@@ -340,6 +340,23 @@ class Bisection(Stored, frozen=True):
     steps: tuple[tuple[str, str], ...] = ()
 
 
+class PrecisionFlag(Stored, frozen=True):
+    """A place in the source that asks for a low precision which the target takes only from the model."""
+
+    finding: Finding
+    precision: str
+    models: tuple[str, ...] = ()
+    """Those that it may apply to. Empty if the source names none."""
+
+
+class FixPreview(Stored, frozen=True):
+    """What `fix` would do, as found by running it in memory."""
+
+    clears: tuple[Finding, ...] = ()
+    precisions: dict[str, str] = {}
+    """The precision that it would record, by model."""
+
+
 class Scan(Stored, frozen=True):
     findings: tuple[Finding, ...] = ()
     gaps: tuple[str, ...] = ()
@@ -347,6 +364,72 @@ class Scan(Stored, frozen=True):
     file_count: int = 0
     accounted: tuple[str, ...] = ()
     """The files that were read, or that a gap names."""
+    releases: tuple[str, str] | None = None
+    """From and to. This and the rest are set in the scan of a whole project."""
+    machines: tuple[str, ...] = ()
+    """The GPUs, driver and so on that the project is said to be deployed on."""
+    defines: dict[str, str] = {}
+    fix: FixPreview | None = None
+    precision_flags: tuple[PrecisionFlag, ...] | None = None
+    """None if the target takes such flags."""
+    recorded_precisions: dict[str, str] = {}
+    """By model: the `precision` that the matrix file or the command line gives it."""
+
+
+class Invocation(Stored, frozen=True):
+    """A command line. Each word is quoted for a shell already."""
+
+    program: str
+    arguments: tuple[str, ...] = ()
+    options: tuple[tuple[str, ...], ...] = ()
+    """Each is a flag, and its value if it takes one."""
+
+
+class Origin(Stored, frozen=True):
+    """Where a run was made, and of what."""
+
+    project: str
+    root: str
+    """The folder that the run's names are relative to."""
+    directory: str
+    """The working folder."""
+    commit: str = ""
+    branch: str = ""
+    modified: bool = False
+    """Whether tracked files differ from the commit."""
+    invocation: Invocation | None = None
+    needs_cd: bool = False
+    """Whether the run is being reported from another working folder."""
+
+
+class EarlierRun(Stored, frozen=True):
+    """What an output folder remembers of a finished run, for a later one to be compared with."""
+
+    command: str
+    created: str
+    source: str
+    target: str
+    releases: tuple[str, str]
+    commit: str = ""
+    subjects: tuple[str, ...] = ()
+    """Its models, programs and environments."""
+    gpus: tuple[str, ...] = ()
+    machines: tuple[str, ...] = ()
+    defines: dict[str, str] = {}
+    findings: tuple[Finding, ...] = ()
+    """Its errors and warnings that were not waived."""
+
+
+class Past(Stored, frozen=True):
+    """What the output folder remembered when the run was published."""
+
+    earlier: EarlierRun | None = None
+    is_comparable: bool = False
+    """If not, `earlier` only says which run came last."""
+    deleted: tuple[str, ...] = ()
+    """The files of its findings that no longer exist."""
+    removed_flags: tuple[PrecisionFlag, ...] = ()
+    """Those that any earlier run saw, and that are gone from the source."""
 
 
 class Run(Stored, frozen=True):
@@ -372,6 +455,8 @@ class Run(Stored, frozen=True):
     plan: tuple[Planned, ...] | None = None
     """What the run must observe. See `implied_plan` for a run that does not say."""
     programs: tuple[Program, ...] = ()
+    origin: Origin | None = None
+    past: Past | None = None
 
     @property
     def has_observations(self) -> bool:

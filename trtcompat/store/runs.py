@@ -54,7 +54,8 @@ def _read(path: Path, kind: type[_T]) -> tuple[_T, dict[str, Any]]:
 
 
 def _checksum(document: Mapping[str, Any]) -> str:
-    return digest_of([document.get(key) for key in _CHECKSUMMED])
+    past = [document["past"]] if document.get("past") else []  # A run with none has the checksum that it always had.
+    return digest_of([*(document.get(key) for key in _CHECKSUMMED), *past])
 
 
 class RunDirectory:
