@@ -5,12 +5,14 @@ import dataclasses
 import functools
 import hashlib
 import json
-import os
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from trtcompat.caching.contents import PARTIAL_PREFIX
+from trtcompat.caching.leases import Leases, remove_folder, temporary_lease
+from trtcompat.caching.pruning import enforce_limit
+from trtcompat.caching.settings import CONVERSIONS, LAYOUT, default_cache_folder, size_limit
 from trtcompat.converting.calibration_cache import read_cache
 from trtcompat.converting.pipeline import convert_model
 from trtcompat.converting.samples import Samples
@@ -25,26 +27,34 @@ _MODEL, _REPORT, _CHECKSUMS = "model.onnx", "report.json", "checksums.json"
 
 def conversions_folder() -> Path:
     """In the cache that the commands use."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "trtcompat")
-    return Path(os.environ.get("TRTCOMPAT_CACHE") or usual, "v1", "conversions").absolute()
+    return default_cache_folder().absolute() / LAYOUT / CONVERSIONS
 
 
 def cached_conversion(
-    model: Path, weights: Sequence[Path], choices: ConversionChoices, inputs: InputChoices, samples: Samples
+    model: Path,
+    weights: Sequence[Path],
+    choices: ConversionChoices,
+    inputs: InputChoices,
+    samples: Samples,
+    leases: Leases,
 ) -> tuple[Path, ConvertedModel]:
-    """Raises ConversionError if it cannot be made accurate, which is never cached."""
-    entry = conversions_folder() / _key([model, *weights], choices, inputs, samples)
-    if not _is_intact(entry):
-        try:
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=entry.parent, prefix="partial-") as scratch:
-                _convert_into(Path(scratch, "entry"), model, choices, inputs)
-                _put_in_place(Path(scratch, "entry"), entry)
-        except OSError as error:
-            raise MachineError(
-                f"the conversion of {model} cannot be stored in {entry.parent} ({error.strerror}): "
-                "set TRTCOMPAT_CACHE to a folder that has room and that you may write in."
-            ) from None
+    """The file stays until `leases` is closed. Raises ConversionError if it cannot be made accurate."""
+    entry, limit = conversions_folder() / _key([model, *weights], choices, inputs, samples), size_limit()
+    try:
+        leases.hold(entry)
+        if not _is_intact(entry):
+            with temporary_lease(entry.parent, PARTIAL_PREFIX) as partial:
+                try:
+                    _convert_into(partial, model, choices, inputs)
+                    _put_in_place(partial, entry)
+                finally:
+                    shutil.rmtree(partial, ignore_errors=True)
+            enforce_limit(entry.parents[1], limit, sum(file.stat().st_size for file in entry.iterdir()))
+    except OSError as error:
+        raise MachineError(
+            f"the conversion of {model} cannot be stored in {entry.parent} ({error.strerror}): "
+            "set TRTCOMPAT_CACHE to a folder that has room and that you may write in."
+        ) from None
     return entry / _MODEL, wire.decode((entry / _REPORT).read_bytes(), [ConvertedModel])
 
 
@@ -61,7 +71,7 @@ def _convert_into(folder: Path, model: Path, choices: ConversionChoices, inputs:
 def _put_in_place(made: Path, entry: Path) -> None:
     """Another process may have made the same entry meanwhile, and be reading it."""
     if entry.exists() and not _is_intact(entry):
-        shutil.rmtree(entry, ignore_errors=True)
+        remove_folder(entry)
     try:
         made.rename(entry)
     except OSError:

@@ -11,6 +11,7 @@ from typing import Any, cast, get_args
 from trtcompat.building.profiles import GivenProfile, add_profile, read_profiles
 from trtcompat.building.routes import Route, choose_route, plan_for
 from trtcompat.building.timing_cache import using_timing_cache
+from trtcompat.caching.leases import Leases
 from trtcompat.errors import InputError, TensorRTError, UnsupportedError, suggest
 from trtcompat.protocol.conversion import ConversionChoices, LowPrecision
 from trtcompat.protocol.values import Precision
@@ -64,17 +65,20 @@ def build_engine(
     from trtcompat.building.source import open_source
 
     cache = os.fspath(calibration_cache or "")
-    with open_source(path, inputs, given_profiles) as source:
-        in_graph, route = source.precisions, choose_route(line, precision, source.precisions, bool(cache))
-        if route is Route.CONVERSION:
-            patterns = (keep,) if isinstance(keep, str) else tuple(keep)
-            path = source.converted(ConversionChoices(cast(LowPrecision, precision), max_error, patterns, cache))
-        chosen_profiles, convolved = source.profiles, source.convolved
-    plan = plan_for(line, route, precision, in_graph)
-    register_built_in(line)
-    build = Build(line, strongly_typed=plan.typing == "strong")
-    parser = line.module.OnnxParser(build.network, build.log.logger)  # It owns the weights until the build ends.
-    if not parser.parse_from_file(str(path)):
+    with contextlib.closing(Leases()) as leases:  # A conversion is not pruned from the cache before it is parsed.
+        with open_source(path, inputs, given_profiles) as source:
+            in_graph, route = source.precisions, choose_route(line, precision, source.precisions, bool(cache))
+            if route is Route.CONVERSION:
+                patterns = (keep,) if isinstance(keep, str) else tuple(keep)
+                choices = ConversionChoices(cast(LowPrecision, precision), max_error, patterns, cache)
+                path = source.converted(choices, leases)
+            chosen_profiles, convolved = source.profiles, source.convolved
+        plan = plan_for(line, route, precision, in_graph)
+        register_built_in(line)
+        build = Build(line, strongly_typed=plan.typing == "strong")
+        parser = line.module.OnnxParser(build.network, build.log.logger)  # It owns the weights until the build ends.
+        is_parsed = parser.parse_from_file(str(path))
+    if not is_parsed:
         cause = meaningful(parser.get_error(0).desc().splitlines()) if parser.num_errors else build.log.first_error()
         raise TensorRTError(f"TensorRT {line.release} cannot parse {path}: {cause}")
     for profile in chosen_profiles:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from trtcompat.building.conversions import cached_conversion
+from trtcompat.caching.leases import Leases
 from trtcompat.converting.loading import read_model, weights_files
 from trtcompat.converting.samples import Samples
 from trtcompat.errors import InputError, suggest
@@ -46,9 +47,9 @@ class Source:
             return [Profile(bounds, bounds) for bounds in self._given_profiles or [{}]]
         return [self._samples.profile]
 
-    def converted(self, choices: ConversionChoices) -> Path:
+    def converted(self, choices: ConversionChoices, leases: Leases) -> Path:
         """Convert it, unless that has been done with the same weights, samples and choices."""
-        path, report = cached_conversion(self._path, self._weights, choices, self._input_choices, self._samples)
+        path, report = cached_conversion(self._path, self._weights, choices, self._input_choices, self._samples, leases)
         for warning in report.warnings(choices.precision):
             warnings.warn(f"{self._path}: {warning}", stacklevel=3)
         return path

@@ -26,6 +26,7 @@ _COMMANDS = (
     "convert",
     "report",
     "doctor",
+    "cache",
     "scheduler",
     "worker",
 )

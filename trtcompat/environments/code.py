@@ -5,6 +5,8 @@ import hashlib
 import os
 from pathlib import Path
 
+from trtcompat.caching.leases import Leases
+from trtcompat.caching.settings import WORKER
 from trtcompat.store.cache import Cache
 from trtcompat.store.files import write_files
 
@@ -27,12 +29,15 @@ def code_digest() -> str:
 
 def read_only_folder(cache: Cache) -> Path:
     """The folder that holds all that a worker imports from outside its own interpreter."""
-    return cache.folder / "worker"
+    return cache.folder / WORKER
 
 
-def code_folder(cache: Cache) -> Path:
+def code_folder(cache: Cache, leases: Leases) -> Path:
     """The folder for a worker's PYTHONPATH, with whatever is missing or damaged written again."""
     folder = read_only_folder(cache) / f"code-{code_digest()}"
+    leases.hold(folder)
     wanted = {folder / name: text for name, text in _sources().items()}
-    write_files({file: text for file, text in wanted.items() if not file.is_file() or file.read_bytes() != text})
+    missing = {file: text for file, text in wanted.items() if not file.is_file() or file.read_bytes() != text}
+    write_files(missing)
+    cache.note_growth(sum(map(len, missing.values())))
     return folder

@@ -4,13 +4,14 @@ import errno
 import glob
 import os
 import re
-import shutil
 import sys
 import sysconfig
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from trtcompat.caching.leases import INSTALL_LOCK_SUFFIX, Leases, remove_folder
+from trtcompat.caching.settings import ENVIRONMENTS
 from trtcompat.environments.children import Children
 from trtcompat.environments.plans import Install
 from trtcompat.errors import MachineError, TrtCompatError
@@ -57,11 +58,13 @@ _CAUSES = {
 class Installer:
     def __init__(self, cache: Cache, wheelhouse: Path | None, children: Children, say: Say) -> None:
         self.cache, self.wheelhouse, self.children, self.say = cache, wheelhouse, children, say
+        self.leases = Leases()
+        """On every folder that it has given out."""
         sysconfig.get_config_vars()  # uv reads these, and their first reading is not thread-safe.
 
     def venv_path(self, requirements: Sequence[str], python: str) -> Path:
         base = os.path.realpath(sys.executable)
-        return self.cache.folder / "environments" / digest_of(requirements, python or base)[:20]
+        return self.cache.folder / ENVIRONMENTS / digest_of(requirements, python or base)[:20]
 
     def venv(self, wanted: Install, python: str, label: str, *, repair: bool = False) -> Path:
         """A venv of the controller's Python, or of version `python`."""
@@ -103,12 +106,12 @@ class Installer:
         return Entries(folder).get("stamp", dict[str, int])
 
     def _ensure(self, folder: Path, create: Callable[[Path, list[str]], None], label: str, repair: bool) -> Path:
+        self.leases.hold(folder)
         if self.is_ready(folder) and not repair:
             return folder
         from filelock import FileLock, Timeout
 
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.with_suffix(".lock"))
+        lock = FileLock(folder.with_suffix(INSTALL_LOCK_SUFFIX))
         while not lock.is_locked:
             self.children.check()
             try:
@@ -120,13 +123,14 @@ class Installer:
                 # uv links files out of its own cache, so damage here is damage there too.
                 damaged = self._stamp(folder) is not None
                 self.say(f"{'repairing' if damaged else 'installing'} {label}")
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_folder(folder)
                 try:
                     create(folder, ["--no-cache"] if damaged else [])
                 except BaseException:
-                    shutil.rmtree(folder, ignore_errors=True)
+                    remove_folder(folder)
                     raise
                 Entries(folder).put("stamp", _sizes(folder))
+                self.cache.note_growth()
         finally:
             lock.release()
         return folder

@@ -90,13 +90,15 @@ def provision(
 
 
 def cached_install(spec: EnvironmentSpec, gpu: Gpu | None, installer: Installer) -> tuple[Install, str] | None:
-    """The install that is ready and as deep as any, with its Python version."""
+    """The install that is ready and as deep as any, with its Python version. It is kept from being pruned."""
     choices = installs(spec, gpu)
     for choice in choices:
         for python in _pythons(spec):
             folder = installer.venv_path(choice.requirements, python)
-            if choice.has_libraries == choices[0].has_libraries and installer.is_ready(folder):
-                return choice, python
+            if choice.has_libraries == choices[0].has_libraries and folder.exists():
+                installer.leases.hold(folder)
+                if installer.is_ready(folder):
+                    return choice, python
     return None
 
 

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from trtcompat.caching.contents import Kind
+from trtcompat.caching.settings import BYTECODE, LIMIT_VARIABLE, size_text
 from trtcompat.environments.children import Children
 from trtcompat.environments.code import code_folder
 from trtcompat.environments.installer import Installer, Say
@@ -36,6 +38,9 @@ class Host:
         self.children = Children()
         self.installer = Installer(cache, wheelhouse, self.children, say)
         self._resources = contextlib.ExitStack()
+        self._resources.enter_context(cache.keeping_results())
+        self._resources.callback(self.installer.leases.close)
+        self._resources.callback(self._enforce_cache_limit)  # Before the leases end, so that the next run is warm.
         self.work = self._resources.enter_context(cache.scratch())
         self.scratch = Blobs(self.work / "task" / "blobs")
         self.gpu_lock, self.build_lock = self._lock_file(GPU_LOCK), self._lock_file(BUILD_LOCK)
@@ -58,9 +63,13 @@ class Host:
                 self._environments[key] = provision(spec, self.gpu, self.installer, self.work)
             return self._environments[key]
 
+    def reserve(self, spec: EnvironmentSpec, gpu: Gpu | None) -> bool:
+        """Keep an environment that will be needed from being pruned. False if it would take installing."""
+        return not spec.python and cached_install(spec, gpu, self.installer) is not None
+
     def warm_up(self, spec: EnvironmentSpec, slot: str) -> None:
         """Start a worker ahead of its first job, if that takes no installing."""
-        if not spec.python and cached_install(spec, self.gpu, self.installer):
+        if self.reserve(spec, self.gpu):
             self.worker(spec, slot).start()
 
     def worker(self, spec: EnvironmentSpec | None, slot: str) -> Worker:
@@ -124,7 +133,11 @@ class Host:
 
     @functools.cached_property
     def _code_folder(self) -> Path:
-        return code_folder(self.cache)
+        return code_folder(self.cache, self.installer.leases)
+
+    def _enforce_cache_limit(self) -> None:
+        if (pruned := self.cache.enforce_limit()) and any(item.kind is not Kind.LEFTOVER for item in pruned.removed):
+            self.say(f"removed {size_text(pruned.freed)} from the cache, which had passed {LIMIT_VARIABLE}")
 
     def _lock_file(self, name: str) -> Path:
         """One for each GPU in the cache. Workers reach it by a link, as a container sees only `work`."""
@@ -152,7 +165,8 @@ class Host:
         if not environment.prefix:
             if os.environ.get("PYTHONDONTWRITEBYTECODE"):
                 # Common in images, and it triples a worker's start. Honour it by writing only into our own cache.
-                variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(self.cache.folder / "bytecode")}
+                self.installer.leases.hold(bytecode := self.cache.folder / BYTECODE)
+                variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
             return Worker(command, variables, self.work, self.children)
         settings = [f"{name}={value}" for name, value in variables.items()]
         prefix = fill_prefix(environment.prefix, self.installer, self.work, self.gpu)

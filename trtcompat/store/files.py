@@ -93,6 +93,7 @@ class Blobs:
         """Move in a file from the same file system, and return its digest."""
         digest = file_digest(file)
         self.folder.mkdir(parents=True, exist_ok=True)
+        self.before_storing(digest, file)
         file.replace(self.path(digest))
         return digest
 
@@ -107,3 +108,7 @@ class Blobs:
                 raise InputError(
                     f"{file} is missing, damaged or has changed since it was recorded: make the run again."
                 )
+            self.before_storing(digest, scratch)
+
+    def before_storing(self, digest: str, file: Path) -> None:
+        """Called when `file` is about to become the blob."""

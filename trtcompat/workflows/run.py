@@ -1,5 +1,6 @@
 """`trtcompat run`: the suites, and users' tests, across the matrix."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,6 +61,8 @@ def suite_tasks(session: Session, specs: Sequence[EnvironmentSpec], selection: S
     for name in set(suites) - {*SUITES, OPERATORS, NO_SUITE}:
         raise InputError(f'there is no suite "{name}". {suggest(name, (*SUITES, OPERATORS, NO_SUITE))}')
     options = session.options
+    for spec, gpu in itertools.product(specs, session.executor.gpus):
+        session.executor.home.reserve(spec, gpu)
     tests = _user_tests(session, selection.tests, must_copy=bool(options.scheduler) or any(s.prefix for s in specs))
     # A GPU that cannot be used is a fault of the machine, not a reason to ask for less.
     driver_problem = session.executor.problem if options.require in (None, Depth.EXECUTE) else ""

@@ -138,6 +138,15 @@ def test_what_cannot_be_built_says_why(model, precision, options, kind, words):
     assert conversions() == []
 
 
+def test_conversions_are_kept_within_the_limit_of_the_cache(model, monkeypatch):
+    build_engine(model, "fp16", inputs=SAMPLES)
+    (first,) = conversions()
+    monkeypatch.setenv("TRTCOMPAT_CACHE_LIMIT", "0")
+    assert build_engine(model, "fp16", inputs=SAMPLES[:2])  # Its own conversion is in use, and so stays.
+    (second,) = conversions()
+    assert second != first
+
+
 def test_bad_files(model, monkeypatch):
     with pytest.raises(TensorRTError, match=r"cannot parse .*NoSuchOperator"):
         build_engine(graphs.save(model.parent, "unknown", graphs.unary("NoSuchOperator")))

@@ -109,6 +109,7 @@ class WorkerEnd:
                     file.write(piece)
             if file_digest(scratch) != digest:
                 raise MachineError("a file changed while it was being sent to a worker: run it again.")
+            blobs.before_storing(digest, scratch)
 
     def _ask(self, message: _Message) -> bytes:
         self._requests.put(msgspec.msgpack.encode(message))
