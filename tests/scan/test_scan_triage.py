@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from trtcompat.findings import Verdict
 from trtcompat.scan.python.modules import Module
+from trtcompat.scan.python.postponed import Postponed
 from trtcompat.scan.python.triage import Triage
 
 CASES = Path(__file__).parent / "data" / "cases"
@@ -29,6 +30,14 @@ PROJECTS = {
         "a.py": TRT + f"class Model:\n    def __init__(self):\n        self.e = {LOAD}",
         "b.py": "from a import Model\nclass Mine(Model):\n    def f(self):\n        self.e.nonesuch",
     },
+    "a function that uses an alias": {"a.py": TRT + "T = trt\ndef f():\n    T.Nonesuch"},
+    "a function that uses a renamed import": {
+        "a.py": TRT + "T = trt\ndef get():\n    return T",
+        "b.py": "from a import get as other\ndef f():\n    other().Nonesuch",
+    },
+    "a module that is loaded by name": {
+        "a.py": "import importlib\nN = 'tensorrt'\ndef f():\n    importlib.import_module(N).Nonesuch"
+    },
     "imported before it is selected": {
         "a.py": TRT + "import b\nb.Y.z",
         "z.py": TRT + "T = trt",
@@ -45,6 +54,7 @@ def both(scan, monkeypatch):
         triaged = scan(files, *releases, **options)
         with monkeypatch.context() as patch:
             patch.setattr(Triage, "_is_suspect", lambda *arguments: True)
+            patch.setattr(Postponed, "postpones", lambda *arguments: False)
             return triaged, scan({}, *releases, **options)
 
     return run
@@ -85,15 +95,16 @@ IMPORTS = [("import {0}", "{0}."), ("import {0} as other", "other."), ("from {0}
 @given(
     st.sampled_from(ORIGINS),
     st.lists(st.tuples(st.sampled_from(HANDOVERS), st.sampled_from(IMPORTS)), min_size=1, max_size=3),
+    st.sampled_from(["", "def use():\n    ", "class User:\n    def use(self):\n        "]),
 )
-def test_a_value_handed_from_module_to_module(both, origin, hops):
+def test_a_value_handed_from_module_to_module(both, origin, hops, place):
     (value, use), header = origin, TRT
     files = {f"m{index}.py": "" for index in range(3)}
     for index, ((definition, access), (statement, prefix)) in enumerate(hops):
         definition, access = (text.replace("x", f"x{index}").replace("X", f"X{index}") for text in (definition, access))
         files[f"m{index}.py"] = f"{header}\n{definition.format(value)}"
         header, value = statement.format(f"m{index}"), prefix.format(f"m{index}") + access
-    triaged, whole = both({**files, "user.py": f"{header}\n{value}{use}"})
+    triaged, whole = both({**files, "user.py": f"{header}\n{place}{value}{use}"})
     assert triaged.findings == whole.findings
 
 

@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-__all__ = ["ONNXRUNTIME", "OPTIONS", "OTHER_USERS", "POLYGRAPHY", "TORCH_TENSORRT", "Library", "Option"]
+__all__ = [
+    "NAMED_OPTIONS",
+    "ONNXRUNTIME",
+    "OPTIONS",
+    "OTHER_USERS",
+    "POLYGRAPHY",
+    "TORCH_TENSORRT",
+    "Library",
+    "Option",
+]
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,12 @@ OPTIONS = (
     Option(ONNXRUNTIME, "trt_tactic_sources", "TacticSource.CUBLAS", r"\+cublas"),
     Option(ONNXRUNTIME, "trt_tactic_sources", "TacticSource.CUDNN", r"\+cudnn"),
 )
+
+NAMED_OPTIONS = {
+    **{name: ONNXRUNTIME for option in OPTIONS if option.library is ONNXRUNTIME for name in option.spellings.split()},
+    "enabled_precisions": TORCH_TENSORRT,
+}
+"""The options whose name alone tells the library."""
 
 OTHER_USERS = {
     "torch2trt": r"\btorch2trt(?:_dynamic)?\b",

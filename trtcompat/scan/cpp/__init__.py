@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -71,9 +72,8 @@ class _Checker:
         self._moves_logger = LOGGER_MOVED.is_reached(upgrade.source, upgrade.target)
         self._others |= {name[:-2].encode() for name in FORMER_LOGGER_HEADERS if self._moves_logger}
         self._others |= {*PLUGIN_WORDS, *OPTION_WORDS, *(name[:-2].encode() for name in UNLISTED_HEADERS)}
-        self._drops_includes = PARSER_INCLUDES_DROPPED.is_reached(upgrade.source, upgrade.target) and any(
-            PARSER_HEADER.encode() in source.data for source in sources
-        )
+        drops_includes = PARSER_INCLUDES_DROPPED.is_reached(upgrade.source, upgrade.target)
+        self._parser_users = _includers(sources, PARSER_HEADER) if drops_includes else set()
         self._sources, self._defines = sources, defines
         self._interesting = {b"nvinfer1", b"NvInfer", *self._others, *self._watched}
         self._widens = INT64_DIMS.is_reached(upgrade.source, upgrade.target)
@@ -96,7 +96,7 @@ class _Checker:
         if b"nvinfer1" in words or b"NvInfer" in words:
             self._upgrade.relies_on(Domain.CPP)
         literal = has_literal_flags(data)
-        includes = self._drops_includes and _may_lack_include(data)
+        includes = source in self._parser_users and _may_lack_include(data)
         if not (present or dims or literal or includes or words & self._others):
             return []
         unit = self.tree.unit(source)
@@ -122,6 +122,17 @@ class _Checker:
             subject == header or (member in text and re.search(_DECLARES % ((re.escape(owner),) * 3), text))
             for header, text in self.tree.implemented.items()
         )
+
+
+def _includers(sources: Sequence[Source], header: str) -> set[Source]:
+    """Return the files that may include a header, directly or through others, going by names alone."""
+    found: set[Source] = set()
+    names = {header.encode()}
+    while names:
+        added = {one for one in sources if one not in found and any(name in one.data for name in names)}
+        found |= added
+        names = {os.fsencode(one.name) for one in added}
+    return found
 
 
 def _may_lack_include(data: bytes) -> bool:
@@ -159,7 +170,7 @@ def _directives(unit: Unit, api: Api) -> Iterator[tuple[int, Finding]]:
     for header, offset in unit.includes:
         if (name := header.rpartition("/")[2]) in api.missing and name.endswith(".h"):
             yield offset, absent(api, name, unit.source.locate(offset))
-    for text, offset in [*unit.conditions, (unit.text, 0)]:
+    for text, offset in [*unit.conditions, (unit.text, 0)] if b"NV_TENSORRT_VERSION" in unit.source.data else ():
         for test in _VERSION_TEST.finditer(text):
             number = int(test[1] or test[2])
             if is_version_on_another_scale(number):

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Callable, Iterator
 
-from trtcompat.catalog.libraries import ONNXRUNTIME, TORCH_TENSORRT
+from trtcompat.catalog.libraries import NAMED_OPTIONS, ONNXRUNTIME
 from trtcompat.findings import Finding
 from trtcompat.scan.absences import precision_dropped
 from trtcompat.scan.cpp.units import COMMENT_OR_LITERAL, Unit
-from trtcompat.scan.library_options import Setting, check_setting, spellings
+from trtcompat.scan.library_options import Setting, check_setting
 from trtcompat.scan.upgrade import Api, Upgrade
 
 __all__ = ["OPTION_WORDS", "check_library_options", "check_skipped_flags"]
 
-_LIBRARIES = {**dict.fromkeys(spellings(ONNXRUNTIME), ONNXRUNTIME), "enabled_precisions": TORCH_TENSORRT}
-OPTION_WORDS = frozenset(name.encode() for name in _LIBRARIES)
+OPTION_WORDS = frozenset(name.encode() for name in NAMED_OPTIONS)
 _OPTION = re.compile(rb"\b(?:%s)\b" % b"|".join(sorted(OPTION_WORDS)))
 _ASSIGNED = re.compile(rb"\s*(?:=(?!=)|\.(?:insert|emplace)\s*\()\s*([^;]*?)\)?\s*(?:;|,\s*\.|\};)")
 _PAIRED = re.compile(rb'"\s*(?:\]\s*=|,)\s*("(?!trt_)[^"]*")')
@@ -29,7 +28,7 @@ def check_library_options(unit: Unit, upgrade: Upgrade) -> Iterator[tuple[int, F
     """Check the options that are assigned as a field, or named in a string that is compiled."""
     data = unit.source.data
     for place in _OPTION.finditer(data):
-        if unit.text[place.start() - 1 : place.start()] == b'"' and _LIBRARIES[place[0].decode()] is ONNXRUNTIME:
+        if unit.text[place.start() - 1 : place.start()] == b'"' and NAMED_OPTIONS[place[0].decode()] is ONNXRUNTIME:
             given = _PAIRED.match(data, place.end())
         elif unit.text.startswith(place[0], place.start()) and data[: place.start()].endswith((b".", b"->")):
             if not (given := _ASSIGNED.match(data, place.end())):
@@ -38,7 +37,7 @@ def check_library_options(unit: Unit, upgrade: Upgrade) -> Iterator[tuple[int, F
             continue
         name, value = place[0].decode(), given[1].decode(errors="replace") if given else ""
         known = value if _LITERAL.fullmatch(value) else None
-        setting = Setting(_LIBRARIES[name], name, known, unit.source.locate(place.start()))
+        setting = Setting(NAMED_OPTIONS[name], name, known, unit.source.locate(place.start()))
         yield from ((place.start(), finding) for finding in check_setting(setting, upgrade))
 
 

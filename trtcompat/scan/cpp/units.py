@@ -61,6 +61,7 @@ class _Branch:
 class Unit:
     def __init__(self, source: Source, tree: "Tree") -> None:
         self.source, self.tree = source, tree
+        self.folder = os.path.dirname(os.path.abspath(source.path))
         self.macros: dict[str, Macro | None] = {}
         self.includes: list[tuple[str, int]] = []
         self.conditions: list[tuple[bytes, int]] = []
@@ -223,7 +224,7 @@ class Tree:
         self.with_defaults: set[str] = set()
         """The macros to which some file that has been read gives a default."""
         self._build_defaults: dict[Path, dict[str, str]] = {}
-        self._included: dict[tuple[Path, str], str | None] = {}
+        self._included: dict[tuple[str, str], str | None] = {}
         self.predefined: dict[str, Macro] = {name: UNDEFINED for name in api.missing if api.ever[name].kind == "macro"}
         for head, body in api.table.version_macros(api.target).items():
             name, macro = parse_macro(f"{head} {body}")
@@ -277,9 +278,9 @@ class Tree:
         return unit
 
     def include(self, includer: Unit, name: str) -> Unit | None:
-        key = (includer.source.path.parent, name)
+        key = (includer.folder, name)
         if key not in self._included:
-            self._included[key] = None if is_tensorrt_header(name) else self._find(os.path.abspath(key[0]), name)
+            self._included[key] = None if is_tensorrt_header(name) else self._find(*key)
         path = self._included[key]
         if path is None or path in self._units:
             return self._units.get(path or "")

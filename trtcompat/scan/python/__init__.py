@@ -64,18 +64,19 @@ def _observe(project: ModuleIndex, upgrade: Upgrade, on_finished: Callable[[Sour
             if not dead:
                 yield seen
 
-    triage, evaluated = Triage(interpreter), []
+    triage = Triage(interpreter)
+    evaluated: dict[Module, None] = {}
     for module in triage.selected():
         with noting_failures(module):
             interpreter.check(module)
             triage.select_importers(module)
-            evaluated.append(module)
+            evaluated[module] = None
     # Tracing the uses of the functions that have findings also shows what their callers pass them.
     list(reachable(list(trace.observations)))
     for module in triage.selected():
         with noting_failures(module):
             interpreter.check(module)
-            evaluated.append(module)
+            evaluated[module] = None
     for module in project.modules:
         if not module.selected:
             on_finished(module.source)

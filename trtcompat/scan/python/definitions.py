@@ -63,14 +63,14 @@ class Definitions:
         """By module, the functions that are defined on the target."""
         self.version_arguments: dict[ast.AST, dict[str, Value]] = defaultdict(dict)
         """By function, the parameters to which callers pass something that follows from the version."""
-        self._classes: dict[ast.AST, Class] = {}
+        self.classes: dict[ast.AST, Class] = {}
         self._general: dict[tuple[ast.AST, int | None], Value] = {}
         self._slices: dict[tuple[ast.AST, bool, int], set[ast.AST]] = {}
         self._results: dict[ast.AST, list[tuple[object, Value]]] = defaultdict(list)
         self._stack: list[ast.AST] = []
 
     def function(self, node: FunctionNode, frame: Frame) -> Value:
-        owner = self._classes.get(frame.node)
+        owner = self.classes.get(frame.node)
         function = Function(node, frame.parent if owner and frame.parent else frame, owner)
         if not isinstance(node, ast.Lambda):
             frame.names[node.name] = function
@@ -111,7 +111,7 @@ class Definitions:
         if spotted or self._trace.path.traps or any(receiver_name(base) == node.name for base in node.bases):
             bases = list(map(force, bases))
         body = Frame(frame.module, node, frame, (*frame.origin, node), called=frame.called)
-        cls = frame.names[node.name] = self._classes[node] = Class(node, body, bases)
+        cls = frame.names[node.name] = self.classes[node] = Class(node, body, bases)
         if (doubt := self._doubt(node, frame)) is not None:
             with self._trace.undecided(doubt, when=bool(doubt)):
                 self._interpreter.block(node.body, body)
@@ -139,7 +139,7 @@ class Definitions:
 
     def parent_of(self, frame: Frame) -> Value:
         """What `super()` stands for."""
-        classes = [self._classes[node] for node in frame.origin if node in self._classes]
+        classes = [self.classes[node] for node in frame.origin if node in self.classes]
         base = classes[-1].bases[0] if classes and classes[-1].bases else UNKNOWN
         return (
             Object(base)
@@ -202,6 +202,10 @@ class Definitions:
             self._general[key] = UNKNOWN
             self._general[key] = self.recheck(function, {}, wants_result=module.selected or not spots)
         return self._general[key]
+
+    def results(self) -> Iterator[tuple[str, Value]]:
+        """Yield the name and the result of each function that has been evaluated."""
+        yield from ((getattr(node, "name", ""), result) for (node, _), result in self._general.items())
 
     def recheck(self, function: Function, known: Mapping[str, Value], *, wants_result: bool = False) -> Value:
         """Evaluate a function with the `known` arguments, and with only the annotations for the others."""

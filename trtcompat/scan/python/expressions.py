@@ -58,7 +58,7 @@ _BUILTINS = frozenset(dir(builtins))
 
 
 @functools.cache
-def _is_version_flag(name: str) -> bool:
+def is_version_flag(name: str) -> bool:
     return VERSION_FLAG.search(name) is not None
 
 
@@ -67,7 +67,7 @@ def named_value(name: str, value: Value) -> Value:
     if isinstance(value, Unknown | Foreign) or value == NONE:
         if name in MODULE_NAMES and not isinstance(value, Foreign):
             return Name("", Confidence.LIKELY)
-        if _is_version_flag(name):
+        if is_version_flag(name):
             return VERSIONED
     elif name in MODULE_NAMES and _is_proxy(value):
         return Name("", Confidence.LIKELY)

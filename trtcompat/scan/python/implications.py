@@ -1,6 +1,7 @@
 """Remember what a version test rules out: after `if half and IS_11: raise`, `half` is false on 11."""
 
 import ast
+import functools
 from collections.abc import Container, Iterator, Mapping
 
 from trtcompat.scan.python.frames import Frame
@@ -74,10 +75,10 @@ def _is_stable(test: ast.expr, frame: Frame) -> bool:
     if not all(isinstance(node, _PURE) for node in parts):
         return False
     read = {ast.unparse(node) for node in parts}
-    return not any(
-        isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
-        and isinstance(node.ctx, ast.Store)
-        and node.lineno > test.lineno
-        and ast.unparse(node) in read
-        for node in ast.walk(frame.node)
-    )
+    return not any(node.lineno > test.lineno and ast.unparse(node) in read for node in _assigned_in(frame.node))
+
+
+@functools.lru_cache(maxsize=16)
+def _assigned_in(scope: ast.AST) -> list[ast.expr]:
+    targets = (node for node in ast.walk(scope) if isinstance(node, ast.Name | ast.Attribute | ast.Subscript))
+    return [node for node in targets if isinstance(node.ctx, ast.Store)]

@@ -87,7 +87,13 @@ def _plain(name: str) -> str:
 
 def _may_use_library(module: Module) -> bool:
     data = module.source.data
-    return module.selected or b"2trt" in data or b"trt_convert" in data or b".export(" in data
+    return (
+        module.selected
+        or module.source.mentions_tensorrt
+        or b"2trt" in data
+        or b"trt_convert" in data
+        or b".export(" in data
+    )
 
 
 def _hinting_code(module: Module) -> Iterator[str]:

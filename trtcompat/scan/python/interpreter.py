@@ -20,6 +20,7 @@ from trtcompat.scan.python.frames import EvaluationLog, Frame, Path, Trap
 from trtcompat.scan.python.imports import Imports
 from trtcompat.scan.python.members import Members, receiver_name
 from trtcompat.scan.python.modules import Module, ModuleIndex
+from trtcompat.scan.python.postponed import Postponed
 from trtcompat.scan.python.slices import EXITS
 from trtcompat.scan.python.values import (
     NONE,
@@ -62,6 +63,7 @@ class Interpreter:
         self.evaluate = self.expressions.evaluate
         self.assignments, self.calls = Assignments(self), Calls(self)
         self.definitions, self.imports = Definitions(self), Imports(self)
+        self.postponed = Postponed(self)
         self.doubts: dict[ast.AST, str] = {}
         self._frames: dict[Module, Frame] = {}
         self.given_tensorrt: list[Module] = []
@@ -115,7 +117,7 @@ class Interpreter:
         while not only and done < len(functions):
             pending, done = list(functions.values())[done:], len(functions)
             for function in pending:
-                if module.has_spot(function.node):
+                if module.has_spot(function.node) and not self.postponed.postpones(function):
                     self.definitions.check(function, spots=True)
 
     def recheck_with_version_arguments(self, guarded: Callable[[Module], AbstractContextManager[None]]) -> None:
@@ -158,6 +160,7 @@ class Interpreter:
         """Whether the source release also passes this number here. If not, it was written for the target."""
         if self._on_source is None:
             self._on_source = Interpreter(Api(self.api.domain, self.api.source, self.api.source), self.project)
+        self._on_source.postponed.whole.add(module)
         self._on_source.check(module)
         return (node, literal) in self._on_source.calls.literals
 

@@ -5,9 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from trtcompat.catalog.libraries import ONNXRUNTIME, POLYGRAPHY, TORCH_TENSORRT, Library
+from trtcompat.catalog.libraries import NAMED_OPTIONS, POLYGRAPHY, TORCH_TENSORRT, Library
 from trtcompat.findings import Finding
-from trtcompat.scan.library_options import Setting, check_setting, spellings
+from trtcompat.scan.library_options import Setting, check_setting
 from trtcompat.scan.python.frames import EvaluationLog, Origin
 from trtcompat.scan.python.lost_precision import converts_model
 from trtcompat.scan.python.members import receiver_name
@@ -21,8 +21,6 @@ _PACKAGES = {"polygraphy": POLYGRAPHY, "torch_tensorrt": TORCH_TENSORRT}
 _CONFIGURES = frozenset({"CreateConfig", "create_config"})
 _SETTERS = frozenset({"setdefault", "putenv", "setenv"})
 _KEEPS_TYPES = re.compile(rb"(?:use_explicit_typing|enable_autocast)[\"']?\s*[=:]\s*True")
-_DISTINCTIVE = {**dict.fromkeys(spellings(ONNXRUNTIME), ONNXRUNTIME), "enabled_precisions": TORCH_TENSORRT}
-"""The options whose name alone tells the library."""
 
 _Entry = tuple[str, ast.AST, ast.expr]
 """A name that is given a value, where, and the value."""
@@ -97,7 +95,7 @@ class _Reader:
             self._visit(child, origin, doubt)
 
     def settings(self, node: ast.AST) -> Iterator[tuple[Library, _Entry]]:
-        yield from ((_DISTINCTIVE[entry[0]], entry) for entry in _entries(node) if entry[0] in _DISTINCTIVE)
+        yield from ((NAMED_OPTIONS[entry[0]], entry) for entry in _entries(node) if entry[0] in NAMED_OPTIONS)
         if not isinstance(node, ast.Call):
             return
         if called := self._library_function(

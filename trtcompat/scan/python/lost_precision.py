@@ -52,15 +52,12 @@ def skipped_precisions(
 ) -> Iterator[Finding]:
     """Report the precision flags in `dead`, code that the target skips, unless what runs `instead` deals with them."""
     text = module.text(dead)
+    if b"BuilderFlag" not in text and b"set_flag" not in text:
+        return
     lost = [
         key for key in PRECISIONS if key in api.old and key not in api.new and key.rpartition(".")[2].encode() in text
     ]
-    if (
-        not lost
-        or not re.search(rb"BuilderFlag|set_flag", text)
-        or deals_with_it(api, instead)
-        or converts_model(module, dead)
-    ):
+    if not lost or deals_with_it(api, instead) or converts_model(module, dead):
         return
     for node in ast.walk(dead):
         if (

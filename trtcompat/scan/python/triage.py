@@ -3,7 +3,7 @@
 It knows nothing of what the rules report. It selects whole modules, by the ways in which the evaluator can come to
 hold one of TensorRT's values:
 
-- the module names TensorRT;
+- the module imports or uses TensorRT by name;
 - it has a name from which the evaluator guesses that an unknown object is TensorRT's;
 - it uses something that an evaluated module defines and that holds such a value;
 - an evaluated module passes such a value to one of its functions;
@@ -16,23 +16,16 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from trtcompat.catalog.libraries import ONNXRUNTIME
-from trtcompat.catalog.milestones import NAMES_BEFORE_THE_CATALOG
-from trtcompat.scan.library_options import spellings
-from trtcompat.scan.python import idioms
-from trtcompat.scan.python.expressions import MODULE_NAMES
+from trtcompat.scan.commands import names_a_program
 from trtcompat.scan.python.imports import is_unrelated_package
 from trtcompat.scan.python.interpreter import Interpreter
-from trtcompat.scan.python.members import CLASS_NAME
 from trtcompat.scan.python.modules import Module
 from trtcompat.scan.python.values import Class, Function, Imported, Items, Object, Value, force, matters
-from trtcompat.scan.receivers import Rarity, hinted, rarity
 from trtcompat.scan.sources import words_of
 
 __all__ = ["Triage"]
 
 _IMPORT = re.compile(rb"from +(\.*)([\w.]*) +import *(\([^)]*|(?:\\\n|[^\n;])*)|import +((?:\\\n|[\w., ])*)")
-_RECEIVER = re.compile(rb"\b\w+$")
 _STAR = b"*"
 _WordIndex = dict[bytes, set[Module]]
 _MAX_DEPTH = 5
@@ -48,12 +41,12 @@ class Triage:
         """The words of each such module's import statements."""
         self._indexes: dict[bytes, _WordIndex] = {}
         self._order = {module: index for index, module in enumerate(self._project.modules)}
-        self._telling, self._weak, self._changed = self._vocabulary()
         names = {os.fsencode(module.name) for module in self._project.modules}
         for module in self._project.modules:
-            words = set() if module.source.mentions_tensorrt else set(words_of(module.source.data))
-            imports = _IMPORT.findall(module.source.data) if words else []
-            if self._is_suspect(module, words) or self._imports_unscanned(module, imports):
+            words, imports = set(words_of(module.source.data)), _IMPORT.findall(module.source.data)
+            is_open = self._imports_unscanned(module, imports)
+            if is_open or self._is_suspect(module, words):
+                interpreter.postponed.whole |= {module} if is_open or module.may_set_library_options else set()
                 self._select([module])
                 continue
             imported = self._imported[module] = set(words_of(b" ".join(map(b" ".join, imports))))
@@ -64,9 +57,16 @@ class Triage:
                 self._importers[name].append(module)
 
     def selected(self) -> Iterator[Module]:
-        """Yield each selected module once, including those that are selected while the caller iterates."""
-        while self._pending or self._interpreter.given_tensorrt:
-            yield self._pending.popleft() if self._pending else self._interpreter.given_tensorrt.pop()
+        """Yield each selected module, including those that are selected while the caller iterates.
+
+        One is yielded again if a postponed function of it has to be evaluated after all.
+        """
+        while True:
+            while self._pending or self._interpreter.given_tensorrt:
+                yield self._pending.popleft() if self._pending else self._interpreter.given_tensorrt.pop()
+            self._pending += self._interpreter.postponed.resume()
+            if not self._pending and not self._interpreter.given_tensorrt:
+                return
 
     def _select(self, modules: Iterable[Module]) -> None:
         for module in sorted(modules, key=self._order.__getitem__):
@@ -74,43 +74,11 @@ class Triage:
                 module.selected = True
                 self._pending.append(module)
 
-    def _vocabulary(self) -> tuple[set[bytes], set[bytes], set[bytes]]:
-        """Return the words that select a module alone, and two sets that select it if it has a word of each.
-
-        A name such as `get_layer` only suggests TensorRT, and one such as `precision` is in every project. A finding
-        from the first needs a changed member, and a finding on the second needs a member that suggests TensorRT.
-        """
-        api = self._interpreter.api
-        deprecated = {key for key, symbol in api.new.items() if symbol.deprecated}
-        changed = {key.rpartition(".")[2] for key in (*api.missing, *api.reshaped, *deprecated, *idioms.MASKS)}
-        members = {name: rarity(name) for name in api.owners}
-        telling = {*MODULE_NAMES, *NAMES_BEFORE_THE_CATALOG, *filter(CLASS_NAME.fullmatch, api.ever)}
-        telling |= {name for name, rare in members.items() if rare is Rarity.UNIQUE or (rare and name in changed)}
-        telling |= {*spellings(ONNXRUNTIME), "enabled_precisions", "polygraphy"}
-        weak = {name for name, rare in members.items() if rare}
-        return _encoded(telling), _encoded(weak), _encoded(changed & members.keys())
-
     def _is_suspect(self, module: Module, words: set[bytes]) -> bool:
-        return (
-            module.source.mentions_tensorrt
-            or not words.isdisjoint(self._telling)
-            or (not words.isdisjoint(self._changed) and self._suggests_tensorrt(module, words & self._weak))
-        )
-
-    def _suggests_tensorrt(self, module: Module, members: set[bytes]) -> bool:
-        """Whether one of the members is used on a receiver that is named like its class, or two on one receiver."""
-        api, data = self._interpreter.api, module.source.data
-        used: dict[bytes, set[bytes]] = defaultdict(set)
-        for member in members:
-            for use in re.finditer(rb"\.%s\b|attr\([^\n]*[\"']%s[\"']" % (member, member), data):
-                receiver = _RECEIVER.search(data, max(0, use.start() - 80), use.start())
-                if receiver is None or use[0].startswith(b"attr"):
-                    return True  # Its name takes a parser to find.
-                used[receiver[0]].add(member)
-                if hinted(api, receiver[0].decode(), api.owners[member.decode()]):
-                    return True
-        # What a class has on `self` is its own, unless it derives from TensorRT, which takes a telling word.
-        return any(len(names) > 1 for receiver, names in used.items() if receiver != b"self")
+        data, vocabulary = module.source.data, self._interpreter.postponed.vocabulary
+        if module.source.mentions_tensorrt:
+            return vocabulary.fits(data, words) or names_a_program(data) or module.may_set_library_options
+        return vocabulary.fits_other_code(data, words)
 
     def _imports_unscanned(self, module: Module, imports: list[tuple[bytes, ...]]) -> bool:
         find = self._interpreter.imports.find
@@ -187,7 +155,3 @@ class Triage:
             if spelled := (users & index.get(name.encode(), set())) - found:
                 found |= self._reaching(part(), spelled, index, depth - 1)
         return found
-
-
-def _encoded(names: Iterable[str]) -> set[bytes]:
-    return {name.encode() for name in names}

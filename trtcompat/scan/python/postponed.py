@@ -1,0 +1,78 @@
+"""Postpone the functions of a selected module in which nothing can be TensorRT's. Most are never evaluated.
+
+A function is evaluated if its own words suggest TensorRT, or once it turns out to name a carrier: a variable, attribute
+or function, in any module, that holds or returns one of TensorRT's values. A call evaluates its callee in any case.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtcompat.scan.python.modules import Module
+from trtcompat.scan.python.values import Class, Deferred, Function, Object, Value, force, matters
+from trtcompat.scan.python.vocabulary import Vocabulary
+from trtcompat.scan.sources import words_of
+
+if TYPE_CHECKING:
+    from trtcompat.scan.python.interpreter import Interpreter
+
+__all__ = ["Postponed"]
+
+_ALIAS = re.compile(rb" as +(\w+)")
+
+
+class Postponed:
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self.vocabulary = Vocabulary(interpreter.api)
+        self.whole: set[Module] = set()
+        """The modules none of whose functions is postponed."""
+        self._waiting: dict[ast.AST, tuple[Module, set[bytes]]] = {}
+        self._wanted: set[ast.AST] = set()
+        self._carriers: set[bytes] = set()
+
+    def postpones(self, function: Function) -> bool:
+        node, module = function.node, function.scope.module
+        is_nested = not isinstance(function.scope.node, ast.Module | ast.ClassDef)
+        if node in self._wanted or is_nested or not module.selected or module in self.whole:
+            return False
+        if node not in self._waiting:
+            text = module.text(node)
+            words = set(words_of(text))
+            if self.vocabulary.fits(text, words):
+                self._wanted.add(node)
+                return False
+            self._waiting[node] = module, words
+        return True
+
+    def resume(self) -> list[Module]:
+        """Stop postponing the functions that name a carrier, and return their modules."""
+        if not self._waiting:
+            return []
+        self._carriers.update(name.encode() for name, value in self._named_values() if self._carries(name, value))
+        resumed = [node for node, (_, words) in self._waiting.items() if not words.isdisjoint(self._carriers)]
+        self._wanted.update(resumed)
+        return list(dict.fromkeys([self._waiting.pop(node)[0] for node in resumed]))
+
+    def _named_values(self) -> Iterator[tuple[str, Value]]:
+        """Yield what the selected modules' variables, attributes and functions are known to hold or return."""
+        definitions = self._interpreter.definitions
+        for module in [module for module in definitions.defined if isinstance(module, Module) and module.selected]:
+            aliases = set(_ALIAS.findall(module.source.data))
+            for name, value in list(self._interpreter.module_frame(module).names.items()):
+                # An import that keeps its name is a carrier already if what it imports is one.
+                if not isinstance(value, Deferred) or value.value or name.encode() in aliases:
+                    yield name.rpartition(".")[2], force(value)
+        for cls in [cls for cls in definitions.classes.values() if cls.body.module.selected]:
+            yield from ((name, force(value)) for name, value in (*cls.body.names.items(), *cls.stored.items()))
+        yield from list(definitions.results())
+
+    def _carries(self, name: str, value: Value) -> bool:
+        if isinstance(value, Function):
+            return getattr(value.node, "name", "") != name  # Its result goes by its own name.
+        if isinstance(value, Class | Object):
+            return bool(self._interpreter.definitions.tensorrt_base(value if isinstance(value, Class) else value.cls))
+        return matters([value])

@@ -1,0 +1,83 @@
+"""Tell from the words of some Python, without parsing it, whether the evaluator could find TensorRT in it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from trtcompat.catalog.libraries import NAMED_OPTIONS
+from trtcompat.catalog.milestones import NAMES_BEFORE_THE_CATALOG
+from trtcompat.scan.python import idioms
+from trtcompat.scan.python.expressions import MODULE_NAMES, is_version_flag
+from trtcompat.scan.python.members import CLASS_NAME
+from trtcompat.scan.receivers import Rarity, hinted, rarity
+from trtcompat.scan.upgrade import Api
+
+__all__ = ["Vocabulary"]
+
+_RECEIVER = re.compile(rb"\b\w+$")
+_MODULE = re.compile(
+    rb"trt(?<![\w\"'/-]trt)\b|_trt(?<!\w_trt)\b|tensorrt(?<![\w\"'/-]tensorrt)|tensorrt[\"',\s<>=!~(]+\d"
+)
+"""TensorRT's module as an identifier, or in a string with a version. A bare string is usually a backend's name."""
+_LOADS_BY_NAME = re.compile(
+    rb"_import|import_|importorskip|[lL]azy|[dD]eferred|ModuleProxy|load_module|metadata|distribution|modules\["
+    rb"|version\([\"']"
+)
+_ROLE = re.compile(rb"(?i)engine|builder|context|network|refitter|runtime|inspector|trt|precision|dynamic_range")
+_ON_ATTRIBUTE = re.compile(rb"self\.\w+\.(\w+)")
+
+
+class Vocabulary:
+    """Each test takes the text and the set of its words."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        deprecated = {key for key, symbol in api.new.items() if symbol.deprecated}
+        changed = {key.rpartition(".")[2] for key in (*api.missing, *api.reshaped, *deprecated, *idioms.MASKS)}
+        members = {name: rarity(name) for name in api.owners}
+        telling = {*NAMES_BEFORE_THE_CATALOG, *filter(CLASS_NAME.fullmatch, api.ever), *NAMED_OPTIONS, "polygraphy"}
+        telling |= {name for name, rare in members.items() if rare is Rarity.UNIQUE or (rare and name in changed)}
+        self._telling = _encoded(telling)
+        """The words that are enough alone."""
+        self._weak = _encoded(name for name, rare in members.items() if rare)
+        """Members such as `get_layer`, which only suggest TensorRT."""
+        self._changed = _encoded(changed & members.keys())
+        """The members that can give a finding. Some, such as `precision`, are in every project."""
+        self._modules = _encoded(MODULE_NAMES)
+
+    def fits_other_code(self, text: bytes, words: set[bytes]) -> bool:
+        """For a file that does not name TensorRT, where it takes more to guess that an object is TensorRT's."""
+        return (
+            not words.isdisjoint(self._telling)
+            or not words.isdisjoint(self._modules)
+            or (not words.isdisjoint(self._changed) and self._suggests_tensorrt(text, words & self._weak))
+        )
+
+    def fits(self, text: bytes, words: set[bytes]) -> bool:
+        """For a file that names TensorRT somewhere, or for one function of any file."""
+        if not words.isdisjoint(self._telling) or any(b".%s" % word in text for word in words & self._weak):
+            return True
+        if _MODULE.search(text) or any(is_version_flag(word.decode()) for word in words if b"rt" in word.lower()):
+            return True
+        changed = {word for word in words & self._changed if b".%s" % word in text or b"attr(" in text}
+        if changed and (_ROLE.search(text) or not changed.isdisjoint(_ON_ATTRIBUTE.findall(text))):
+            return True
+        return _LOADS_BY_NAME.search(text) is not None
+
+    def _suggests_tensorrt(self, text: bytes, members: set[bytes]) -> bool:
+        """Whether one of the members is used on a receiver that is named like its class, or two on one receiver."""
+        used: dict[bytes, set[bytes]] = defaultdict(set)
+        for member in members:
+            for use in re.finditer(rb"\.%s\b|attr\([^\n]*[\"']%s[\"']" % (member, member), text):
+                receiver = _RECEIVER.search(text, max(0, use.start() - 80), use.start())
+                if receiver is None or use[0].startswith(b"attr"):
+                    return True  # Its name takes a parser to find.
+                used[receiver[0]].add(member)
+                if hinted(self._api, receiver[0].decode(), self._api.owners[member.decode()]):
+                    return True
+        # What a class has on `self` is its own, unless it derives from TensorRT, which takes a telling word.
+        return any(len(names) > 1 for receiver, names in used.items() if receiver != b"self")
+
+
+def _encoded(names: Iterable[str]) -> set[bytes]:
+    return {name.encode() for name in names}
