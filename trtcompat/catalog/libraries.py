@@ -100,12 +100,13 @@ NAMED_OPTIONS = {
 """The options whose name alone tells the library."""
 
 OTHER_USERS = {
-    "torch2trt": r"\btorch2trt(?:_dynamic)?\b",
-    "TensorRT-LLM": r"\btensorrt_llm\b",
-    "onnx-tensorrt": r"\bonnx_tensorrt\b",
-    "TensorFlow": r"\btrt_convert\b|\bexperimental\.tensorrt\b",
-    "Paddle Inference": r"\benable_tensorrt_engine\b",
-    "MMDeploy": r"\bmmdeploy\.backend\.tensorrt\b",
-    "Ultralytics": r"\.export\(.*\bformat=[\"'](?:engine|tensorrt)[\"']",
+    "torch2trt": ("torch2trt", r"\btorch2trt(?:_dynamic)?\b"),
+    "TensorRT-LLM": (r"tensorrt_llm\b(?![\"'/])", r"\btensorrt_llm\b"),
+    "onnx-tensorrt": ("onnx_tensorrt", r"\bonnx_tensorrt\b"),
+    "TensorFlow": (r"t(?:rt_convert|al\.tensorrt)", r"\btrt_convert\b|\bexperimental\.tensorrt\b"),
+    "Paddle Inference": ("enable_tensorrt_engine", r"\benable_tensorrt_engine\b"),
+    "MMDeploy": (r"backend\.tensorrt", r"\bmmdeploy\.backend\.tensorrt\b"),
+    "Ultralytics": ("format=.(?:engine|tens)", r"\.export\(.*\bformat=[\"'](?:engine|tensorrt)[\"']"),
 }
-"""Libraries whose options are not listed, each with a pattern for the Python that runs TensorRT through it."""
+"""Libraries whose options are not listed. Each has a quick pattern for the lines worth parsing, and then one for the
+import or call that runs TensorRT through it."""

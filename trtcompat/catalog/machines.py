@@ -1,5 +1,6 @@
 """The machines that a project is deployed on, and whether a release supports them."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -58,6 +59,7 @@ class GpuModel:
         return f"{self.name} (SM {self.sm / 10})" if self.name else f"SM {self.sm / 10}"
 
 
+@functools.cache
 def find_gpu(name: str) -> GpuModel | None:
     """Return the GPU that a product's name means, such as `Tesla-V100-SXM2` or `rtx4090`."""
     words = re.sub(r"[\W_]+|(?<=[gr]tx)(?=\d)|(?<=\d)(?=ti\b)", " ", name.lower())

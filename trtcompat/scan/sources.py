@@ -84,6 +84,11 @@ class Source:
         return mentions_tensorrt(self.data)
 
     @functools.cached_property
+    def distinct_words(self) -> bytes:
+        """Each identifier once, between spaces. It is many times smaller than the text, or than a set."""
+        return b" %s " % b" ".join(set(words_of(self.data)))
+
+    @functools.cached_property
     def _is_ascii(self) -> bool:
         return self.data.isascii()
 

@@ -32,7 +32,7 @@ _LIST_ITEM = re.compile(rf"^[ \t]*-[ \t]+[\"']?{_REQUIREMENT}[\"']?[ \t]*(?=;|$)
 _YAML_KEY = re.compile(rb"([\w-]+):[ \t]*(?:\[[^\]]*)?\Z")
 _TOML_NAMES = ("pyproject.toml", "pipfile", "pixi.toml")
 _INI_NAMES = ("setup.cfg", "tox.ini")
-_COMMENT = re.compile(rb"(?:^|(?<=\s))#[^\n]*")
+_COMMENT = re.compile(rb"#(?<!\S#)[^\n]*")
 _KEY = re.compile(rb"^[ \t]*(?:\[+([^\]\n]+)\]+[ \t]*$|([\w.\"-]+)[ \t]*=(?!=))", re.M)
 _LISTS_REQUIREMENTS = re.compile(rb"depend|require|packages$|^(?:dev-)?packages |deps|extras", re.I)
 

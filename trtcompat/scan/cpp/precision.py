@@ -44,7 +44,7 @@ def check_library_options(unit: Unit, upgrade: Upgrade) -> Iterator[tuple[int, F
 def check_skipped_flags(unit: Unit, api: Api, on_source: Callable[[], Unit]) -> Iterator[tuple[int, Finding]]:
     """Report the flags that only the source release compiles, unless the target fails or converts the model instead."""
     data = unit.source.data
-    for call in _SET_FLAG.finditer(data):
+    for call in _SET_FLAG.finditer(data) if b"setFlag" in data else ():
         key, at = f"BuilderFlag.{call[1].decode()}", call.start(1)
         if key in api.old and key not in api.new and not unit.text.startswith(call[1], at):
             start, end = _conditional_around(data, at)

@@ -31,6 +31,7 @@ _OVERRIDE = re.compile(rb"\s*\([^{};]*\)[\w\s]*\b(?:override|final)\b")
 # Every plugin overrides these, which only other classes have lost.
 PLUGIN_METHODS = frozenset({"destroy", "enqueue"})
 OTHER_BASE = re.compile(rb"public\s+(?:nv\w+::)?I(?!Plugin|Logger|Int8)[A-Z]")
+_USING_ENUM = re.compile(rb"using\s+enum")
 _CALL = re.compile(rb"\s*\(")
 _POINTED_TO = re.compile(rb"\s*(?:const\s*)?[*&]")
 _LOOKBACK = 200
@@ -150,7 +151,7 @@ class Uses:
                 yield from self._judge(name, place.start())
         elif prefix and f"{(owner := types.named(unit, prefix))}.{name}" in keys:
             yield from self._judge(f"{owner}.{name}", place.start())
-        elif not prefix:
+        elif not prefix and _USING_ENUM.search(unit.text):
             opened = [
                 key
                 for key in keys

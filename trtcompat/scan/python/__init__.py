@@ -25,7 +25,7 @@ from trtcompat.scan.upgrade import Upgrade
 
 __all__ = ["check_python"]
 
-SYNTAX_CHECK_BYTES = 1 << 19
+SYNTAX_CHECK_BYTES = 1 << 17
 """How much code is parsed only to name what does not parse. Past it, only what looks like old or new syntax is."""
 _ODD_SYNTAX = re.compile(
     rb"\n[ \t]*(?:print +[^\s(=]|exec +[\"']|except(?:\*| +[\w.]+ *,)|raise +\w+ *,"
@@ -114,7 +114,7 @@ def _afterwards(module: Module, interpreter: Interpreter, upgrade: Upgrade) -> I
 
 def _gaps(project: ModuleIndex) -> Iterator[ScanGap]:
     budget = SYNTAX_CHECK_BYTES
-    for module in project.modules:
+    for module in sorted(project.modules, key=lambda module: not module.source.mentions_tensorrt):
         data = module.source.data
         # A module that is not selected has no finding whatever its size, so one past the limit is simply not parsed.
         if not module.is_parsed and len(data) <= MAX_PARSED_BYTES:

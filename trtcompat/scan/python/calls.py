@@ -33,6 +33,7 @@ from trtcompat.scan.python.values import (
     is_tensorrt,
     is_versioned,
     join,
+    matters,
     unknown_from,
 )
 from trtcompat.scan.renumbering import renumbered
@@ -56,9 +57,11 @@ class Calls:
         self._trace, self._members, self._api = interpreter.trace, interpreter.members, interpreter.api
         self.literals: set[tuple[ast.AST, int]] = set()
         """The numbers that were given for enums, by expression."""
+        self.dropped: ast.expr | None = None
+        """The statement being evaluated, if nothing comes of its result. Its callee need not be followed."""
 
     def evaluate(self, node: ast.Call, frame: Frame) -> Value:
-        evaluate, function = self._interpreter.evaluate, node.func
+        evaluate, function, is_dropped = self._interpreter.evaluate, node.func, node is self.dropped
         receiver = evaluate(function.value, frame) if isinstance(function, ast.Attribute) else UNKNOWN
         arguments = [evaluate(argument, frame) for argument in node.args]
         keywords = {
@@ -74,6 +77,8 @@ class Calls:
         unpacks = "**" in keywords or any(isinstance(argument, ast.Starred) for argument in node.args)
         if isinstance(callee, Name):
             return self._tensorrt(frame, node, callee, arguments, None if unpacks else keywords)
+        if isinstance(callee, Function) and is_dropped and not matters([*arguments, *keywords.values()]):
+            return UNKNOWN
         if isinstance(callee, Function | Class):
             result = self._interpreter.definitions.call(
                 callee, [] if unpacks else arguments, keywords, complete=not unpacks

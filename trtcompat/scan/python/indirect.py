@@ -13,26 +13,23 @@ from trtcompat.scan.python.frames import Observation
 from trtcompat.scan.python.installed import Installed, top_level_names
 from trtcompat.scan.python.modules import Module
 from trtcompat.scan.python.reachability import chains
-from trtcompat.scan.sources import Source, words_of
+from trtcompat.scan.sources import Source
 from trtcompat.scan.upgrade import Upgrade, doubted
 
 __all__ = ["dependency_findings", "unchecked_libraries"]
 
 _WITH_KNOWN_OPTIONS = {
-    "Polygraphy": r"\bpolygraphy\.backend\b.*\btrt\b",
-    "Torch-TensorRT": r"\btorch_tensorrt\b",
-    "onnxruntime": r"\bTensorrtExecutionProvider\b",
+    "Polygraphy": ("polygraphy", r"\bpolygraphy\.backend\b.*\btrt\b"),
+    "Torch-TensorRT": ("torch_tensorrt", r"\btorch_tensorrt\b"),
+    "onnxruntime": ("TensorrtEx", r"\bTensorrtExecutionProvider\b"),
 }
-_HINT = re.compile(
-    rb"torch2trt|_tensorrt|tensorrt_|trt_convert|\.tensorrt|polygraphy|TensorrtEx|format=.(?:engine|tens)"
-)
 
 
 def dependency_findings(
     observations: Iterable[Observation], installed: Installed, project: Sequence[Source], upgrade: Upgrade
 ) -> Iterator[Finding]:
     """Yield the breaks in installed modules. One is an error only if the project imports or names its code."""
-    words = {word for source in project for word in words_of(source.data)}
+    words = {word for source in project for word in source.distinct_words.split()}
     doubtful = set()
     for seen in observations:
         finding, path = seen.finding, seen.module.source.path
@@ -63,15 +60,13 @@ def dependency_findings(
 
 def unchecked_libraries(modules: Sequence[Module], installed: Installed, upgrade: Upgrade) -> Iterator[ScanGap]:
     """Name each library through which the project uses TensorRT, and whose own code was not scanned."""
-    users = [(one, code) for one in modules if _may_use_library(one) for code in _hinting_code(one)]
+    users = [module for module in modules if _may_use_library(module)]
     if not users:
         return
     read = set(map(_plain, (*installed.packages.values(), *top_level_names([module.source for module in modules]))))
     is_major = upgrade.source.line != upgrade.target.line or upgrade.source.flavor is not upgrade.target.flavor
-    for library, pattern in {**_WITH_KNOWN_OPTIONS, **OTHER_USERS}.items():
-        first = (
-            None if _plain(library) in read else next((one for one, code in users if re.search(pattern, code)), None)
-        )
+    for library, signs in {**_WITH_KNOWN_OPTIONS, **OTHER_USERS}.items():
+        first = None if _plain(library) in read else next((one for one in users if _uses(one, *signs)), None)
         if first is None:
             continue
         through = f"{first.source.path} uses TensorRT through {library}"
@@ -96,9 +91,13 @@ def _may_use_library(module: Module) -> bool:
     )
 
 
-def _hinting_code(module: Module) -> Iterator[str]:
-    """Yield the imports, calls and names of providers on the lines that hint at a library. Prose does not count."""
-    lines = [module.source.line_of(hint.start()) for hint in _HINT.finditer(module.source.data)]
+def _uses(module: Module, hint: str, pattern: str) -> bool:
+    lines = [module.source.line_of(found.start()) for found in re.finditer(hint.encode(), module.source.data)]
+    return any(re.search(pattern, code) for code in _code_on(module, lines))
+
+
+def _code_on(module: Module, lines: list[int]) -> Iterator[str]:
+    """Yield the imports, calls and names of providers on the lines. Prose does not count."""
     for *_, node in chains(module.tree, lines) if lines else ():
         if isinstance(node, ast.Call):
             formats = " ".join(ast.unparse(one) for one in node.keywords if one.arg == "format")

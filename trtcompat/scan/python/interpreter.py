@@ -44,10 +44,9 @@ _BROAD = frozenset({"Exception", "BaseException"})
 _PROBING = frozenset({"AttributeError", "ImportError", "TypeError", "NameError"})
 _CHECKS = re.compile(rb"[\w.]*(?:check|require|assert|verify|ensure|append|extend)|trt\.")
 _MAX_PROBE_LINES = 4
-_YIELDS_TENSORRT = re.compile(
-    rb"(?i:version|major)|hasattr\((?:trt|engine|builder)|import tensorrt"
-    rb"|\btrt\.[A-Z]\w+\(|\.create_|_cuda_engine|\.get_layer"
-)
+_RETURNS = re.compile(rb"return[ (]+[^\s#]")
+_TESTS_RELEASE = re.compile(rb"[vV]ersion|VERSION|[mM]ajor|MAJOR|hasattr\((?:trt|engine|builder)|import tensorrt")
+_YIELDS_TENSORRT = re.compile(_TESTS_RELEASE.pattern + rb"|\btrt\.[A-Z]\w+\(|\.create_|_cuda_engine|\.get_layer")
 
 Bindings = Mapping[str, Value]
 
@@ -148,8 +147,10 @@ class Interpreter:
             self.given_tensorrt.append(module)
         if node not in self._promising:
             text = module.text(node)
-            answers = isinstance(node, ast.Lambda) or any(
-                word in text for word in (b"return", b"yield", b"raise", b"assert")
+            answers = isinstance(node, ast.Lambda) or _RETURNS.search(text) is not None or b"yield" in text
+            # A function that returns nothing matters to its caller only if it can refuse the release.
+            answers = answers or (
+                (b"raise" in text or b"assert" in text) and (len(text) < 400 or _TESTS_RELEASE.search(text) is not None)
             )
             self._promising[node] = answers and (len(text) < 400 or _YIELDS_TENSORRT.search(text) is not None)
         if self._promising[node] or any(map(is_versioned, arguments)):
@@ -196,6 +197,10 @@ class Interpreter:
             or frame.module.has_spot(node)
             or _CHECKS.match(frame.module.text(node))
         ):
+            path = self.trace.path
+            # Only at import can a call whose result is dropped stop the program for its caller.
+            is_idle = not path.traps and (path.undecided or not path.at_import)
+            self.calls.dropped = node.value if is_idle else None
             self.evaluate(node.value, frame)
         if not isinstance(node.value, ast.Call) or not (
             exits := EXITS.match(frame.module.source.data, frame.module.start(node))

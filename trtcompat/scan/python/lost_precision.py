@@ -71,7 +71,7 @@ def skipped_precisions(
 
 def converts_model(module: Module, near: ast.AST) -> bool:
     """Whether the model's precision is lowered around a node: in its top-level definition, a caller or a callee."""
-    if not _CONVERTS_MODEL.search(module.source.data.decode(errors="replace")):
+    if not _may_convert(module):
         return False
     scope = _top_level_scope(module, near)
     names = _names_in(scope)
@@ -81,6 +81,11 @@ def converts_model(module: Module, near: ast.AST) -> bool:
         if getattr(one, "name", None) in names or getattr(scope, "name", None) in _names_in(one)
     ]
     return any(_CONVERTS_MODEL.search(name) for one in (scope, *related) for name in _names_in(one))
+
+
+@functools.lru_cache(maxsize=16)
+def _may_convert(module: Module) -> bool:
+    return any(_CONVERTS_MODEL.search(word.decode()) for word in module.source.distinct_words.split() if len(word) > 6)
 
 
 @functools.lru_cache(maxsize=256)
@@ -109,8 +114,14 @@ def _loads_converted_model(module: Module, near: ast.AST, precision: str, is_dea
     Its path is then a text that ends in `.fp16.onnx` or the like, or comes from a function of the module that is
     given the precision and makes an ONNX file's name.
     """
-    scope = _top_level_scope(module, near)
-    functions = (one for one in ast.walk(scope) if isinstance(one, ast.FunctionDef) and near in ast.walk(one))
+    if b".onnx" not in module.source.data or precision.encode() not in module.source.data:
+        return False
+    scope, start = _top_level_scope(module, near), module.start(near)
+    functions = (
+        one
+        for one in ast.walk(scope)
+        if isinstance(one, ast.FunctionDef) and module.start(one) <= start < module.end(one)
+    )
     naming = {one.name for one in module.tree.body if isinstance(one, ast.FunctionDef) and b".onnx" in module.text(one)}
 
     def is_converted(path: ast.AST | None) -> bool:

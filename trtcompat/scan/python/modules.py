@@ -34,7 +34,7 @@ def _explain(error: Exception) -> str:
 
 def _listing(folder: str) -> list[str]:
     """The walk has already reported a folder that cannot be listed."""
-    return os.listdir(folder) if os.access(folder, os.R_OK) else []
+    return os.listdir(folder) if os.path.isdir(folder) and os.access(folder, os.R_OK) else []
 
 
 class Module:
@@ -149,6 +149,7 @@ class ModuleIndex:
         self.outside: list[Module] = []
         """The modules that are not scanned, but that a scanned one imports."""
         self._unscanned_below: dict[str, set[str]] = {}
+        self._names_in: dict[str, set[str]] = {}
         self._roots: dict[str, list[str]] = {}
         self._found: dict[tuple[str, str, int], Module | None] = {}
 
@@ -195,6 +196,11 @@ class ModuleIndex:
         return self._roots[folder]
 
     def _at(self, stem: str) -> Module | None:
+        folder, name = os.path.split(stem)
+        if folder not in self._names_in:
+            self._names_in[folder] = {entry.removesuffix(".py") for entry in _listing(folder)}
+        if name and name not in self._names_in[folder]:
+            return None
         for file in (os.path.join(stem, "__init__.py"), stem + ".py"):
             if file not in self._by_file:
                 self._by_file[file] = self._load(file)

@@ -41,7 +41,7 @@ class Reachability:
     def _index(self) -> Mapping[bytes, Sequence[Module]]:
         index: dict[bytes, list[Module]] = defaultdict(list)
         for module in self._interpreter.project.modules:
-            for word in set(words_of(module.source.data)):
+            for word in module.source.distinct_words.split():
                 index[word].append(module)
         return index
 
@@ -65,9 +65,7 @@ class Reachability:
         # A few names are quicker searched for than indexed.
         if len(self._unused) > _MAX_SEARCHES:
             return self._index.get(word, ())
-        whole = re.compile(rb"%s\b(?<!\w%s)" % (re.escape(word), re.escape(word)))
-        modules = self._interpreter.project.modules
-        return [other for other in modules if word in (data := other.source.data) and whole.search(data)]
+        return [other for other in self._interpreter.project.modules if b" %s " % word in other.source.distinct_words]
 
     def _sort_holders(self, word: bytes) -> tuple[list[Module], dict[Module, None]]:
         """Return the files that have the word: those that do not define a function of that name, and those that do."""

@@ -43,7 +43,7 @@ class Triage:
         self._order = {module: index for index, module in enumerate(self._project.modules)}
         names = {os.fsencode(module.name) for module in self._project.modules}
         for module in self._project.modules:
-            words, imports = set(words_of(module.source.data)), _IMPORT.findall(module.source.data)
+            words, imports = set(module.source.distinct_words.split()), _imports(module.source.data)
             is_open = self._imports_unscanned(module, imports)
             if is_open or self._is_suspect(module, words):
                 interpreter.postponed.whole |= {module} if is_open or module.may_set_library_options else set()
@@ -116,7 +116,7 @@ class Triage:
             for user in self._importers[stem]:
                 data = user.source.data
                 if not user.selected and (b".%s." % stem in data or stem in self._imported[user]):
-                    for word in {*words_of(data), *([_STAR] if star.search(data) else [])}:
+                    for word in user.source.distinct_words.split() + [_STAR] * bool(star.search(data)):
                         index[word].add(user)
         return self._indexes[stem]
 
@@ -155,3 +155,15 @@ class Triage:
             if spelled := (users & index.get(name.encode(), set())) - found:
                 found |= self._reaching(part(), spelled, index, depth - 1)
         return found
+
+
+def _imports(data: bytes) -> list[tuple[bytes, ...]]:
+    """Return the groups of each match of _IMPORT. Trying it only near the keyword is several times faster."""
+    found, end = [], 0
+    while (keyword := data.find(b"import", end)) >= 0:
+        start = max(end, data.rfind(b"from ", max(end, keyword - 200), keyword))
+        match = _IMPORT.match(data, start)
+        match = match if match and match.end() > keyword else _IMPORT.match(data, keyword)
+        found += [match.groups(b"")] if match else []
+        end = match.end() if match else keyword + 1
+    return found

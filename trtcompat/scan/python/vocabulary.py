@@ -15,16 +15,22 @@ from trtcompat.scan.upgrade import Api
 __all__ = ["Vocabulary"]
 
 _RECEIVER = re.compile(rb"\b\w+$")
-_MODULE = re.compile(
-    rb"trt(?<![\w\"'/-]trt)\b|_trt(?<!\w_trt)\b|tensorrt(?<![\w\"'/-]tensorrt)|tensorrt[\"',\s<>=!~(]+\d"
+_MODULE_PATTERNS = (
+    re.compile(rb"trt(?:(?<![\w\"'/-]trt)|(?<=_trt)(?<!\w_trt))\b"),
+    re.compile(rb"tensorrt(?:(?<![\w\"'/-]tensorrt)(?:_lean|_dispatch|_rtx)?(?:_bindings)?\b|[\"',\s<>=!~(]+\d)"),
+    re.compile(rb"version\(\s*[\"']tensorrt"),
 )
 """TensorRT's module as an identifier, or in a string with a version. A bare string is usually a backend's name."""
 _LOADS_BY_NAME = re.compile(
-    rb"_import|import_|importorskip|[lL]azy|[dD]eferred|ModuleProxy|load_module|metadata|distribution|modules\["
-    rb"|version\([\"']"
+    rb" (?:\w*_import|import_module|__import__|importorskip|_*[lL]azy\w*|_*[dD]eferred\w*|_*ModuleProxy|_*load_module"
+    rb"|importlib|get_distribution) "
 )
-_ROLE = re.compile(rb"(?i)engine|builder|context|network|refitter|runtime|inspector|trt|precision|dynamic_range")
-_ON_ATTRIBUTE = re.compile(rb"self\.\w+\.(\w+)")
+_NAMING = re.compile(rb" (\w*?[tTrR][rR][tT]\w*)")
+_ALWAYS_GUESSED = {b"precision", b"dynamic_range"}
+_ROLE = re.compile(
+    rb"(?i:engine|builder|context|network|refitter|runtime|inspector|trt)[^\s.,(=]*(?:\(\))?$|self\.\w+$"
+)
+"""A receiver on which even an everyday member may be taken for TensorRT's."""
 
 
 class Vocabulary:
@@ -35,10 +41,11 @@ class Vocabulary:
         deprecated = {key for key, symbol in api.new.items() if symbol.deprecated}
         changed = {key.rpartition(".")[2] for key in (*api.missing, *api.reshaped, *deprecated, *idioms.MASKS)}
         members = {name: rarity(name) for name in api.owners}
-        telling = {*NAMES_BEFORE_THE_CATALOG, *filter(CLASS_NAME.fullmatch, api.ever), *NAMED_OPTIONS, "polygraphy"}
-        telling |= {name for name, rare in members.items() if rare is Rarity.UNIQUE or (rare and name in changed)}
-        self._telling = _encoded(telling)
+        self._telling = _encoded({*filter(CLASS_NAME.fullmatch, api.ever), *NAMED_OPTIONS, "polygraphy"})
         """The words that are enough alone."""
+        rare = {name for name, rare in members.items() if rare is Rarity.UNIQUE or (rare and name in changed)}
+        self._telling_members = _encoded({*rare, *NAMES_BEFORE_THE_CATALOG})
+        """Those that are enough as an attribute or a string. As a keyword argument they are someone else's."""
         self._weak = _encoded(name for name, rare in members.items() if rare)
         """Members such as `get_layer`, which only suggest TensorRT."""
         self._changed = _encoded(changed & members.keys())
@@ -48,21 +55,26 @@ class Vocabulary:
     def fits_other_code(self, text: bytes, words: set[bytes]) -> bool:
         """For a file that does not name TensorRT, where it takes more to guess that an object is TensorRT's."""
         return (
-            not words.isdisjoint(self._telling)
+            self._tells(text, words)
             or not words.isdisjoint(self._modules)
             or (not words.isdisjoint(self._changed) and self._suggests_tensorrt(text, words & self._weak))
         )
 
     def fits(self, text: bytes, words: set[bytes]) -> bool:
         """For a file that names TensorRT somewhere, or for one function of any file."""
-        if not words.isdisjoint(self._telling) or any(b".%s" % word in text for word in words & self._weak):
+        if self._tells(text, words) or any(b".%s" % word in text for word in words & self._weak):
             return True
-        if _MODULE.search(text) or any(is_version_flag(word.decode()) for word in words if b"rt" in word.lower()):
+        if any(pattern.search(text) for pattern in _MODULE_PATTERNS) or b"sys.modules" in text:
             return True
-        changed = {word for word in words & self._changed if b".%s" % word in text or b"attr(" in text}
-        if changed and (_ROLE.search(text) or not changed.isdisjoint(_ON_ATTRIBUTE.findall(text))):
+        joined = b" %s " % b" ".join(words)
+        if _LOADS_BY_NAME.search(joined) or any(is_version_flag(word.decode()) for word in _NAMING.findall(joined)):
             return True
-        return _LOADS_BY_NAME.search(text) is not None
+        return any(_may_be_guessed(text, member) for member in words & self._changed)
+
+    def _tells(self, text: bytes, words: set[bytes]) -> bool:
+        members = words & self._telling_members
+        spelled = (start + member for member in members for start in (b".", b'"', b"'", b"def "))
+        return not words.isdisjoint(self._telling) or any(one in text for one in spelled)
 
     def _suggests_tensorrt(self, text: bytes, members: set[bytes]) -> bool:
         """Whether one of the members is used on a receiver that is named like its class, or two on one receiver."""
@@ -77,6 +89,13 @@ class Vocabulary:
                     return True
         # What a class has on `self` is its own, unless it derives from TensorRT, which takes a telling word.
         return any(len(names) > 1 for receiver, names in used.items() if receiver != b"self")
+
+
+def _may_be_guessed(text: bytes, member: bytes) -> bool:
+    if b"attr(" in text and (b'"%s"' % member in text or b"'%s'" % member in text):
+        return True
+    uses = (use.start() for use in re.finditer(rb"\.%s\b" % member, text))
+    return any(member in _ALWAYS_GUESSED or _ROLE.search(text, max(0, use - 60), use) for use in uses)
 
 
 def _encoded(names: Iterable[str]) -> set[bytes]:

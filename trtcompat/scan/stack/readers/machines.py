@@ -96,8 +96,10 @@ def read_gpus(text: Text) -> Iterator[Gpus]:
     if text.is_code and not any(word in data for word in (b"CUDA_ARCH", b"=sm_", b"import modal", b"xlarge")):
         return
     found: list[tuple[int, GpuModel | None]] = []
-    if next(text.find(_ARCHITECTURE_KEY, b"_arch", b"archs", b"sm ", b"sms", b"sm=", b"compute_cap"), None):
-        for match in re.finditer(_ARCHITECTURE_KEY + _ARCHITECTURES, text.data):
+    for key in text.find(
+        _ARCHITECTURE_KEY, b"a_arch", b"archs", b"sm ", b"sms", b"sm=", b"sm:", b"sm?", b"compute_cap"
+    ):
+        if match := re.compile(_ARCHITECTURES).match(text.data, key.end()):
             numbers = re.findall(rb"\d+", match[1].replace(b".", b""))
             found += [(match.start(1), GpuModel.of_sm(int(number))) for number in numbers]
     found += [(one.start(1), GpuModel.of_sm(int(one[1]))) for one in text.find(_ARCHITECTURE, b"sm_", b"compute_")]

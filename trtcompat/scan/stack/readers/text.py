@@ -11,13 +11,13 @@ from trtcompat.scan.sources import Source, blank
 __all__ = ["Text"]
 
 _STRING = rb""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
-_HASH = rb"(?<![^\s(),])#(?!SBATCH)[^\n]*"
-_SLASHES = rb"(?<!:)//(?![ \t]*#cgo)[^\n]*"
+_HASH = rb"#(?<![^\s(),]#)(?!SBATCH)[^\n]*"
+_SLASHES = rb"//(?<!://)(?![ \t]*#cgo)[^\n]*"
 _COMMENTS = {
     "hash": rb"#\[\[(?s:.*?)\]\]|" + _HASH,
-    "python": rb"#[^\n]*|^[ \t]*r?\"\"\"(?s:.*?)\"\"\"|^[ \t]*r?'''(?s:.*?)'''",
+    "python": rb"#[^\n]*|\n[ \t]*r?\"\"\"(?s:.*?)\"\"\"|\n[ \t]*r?'''(?s:.*?)'''",
     "c": _SLASHES + rb"|/\*(?![ \t\n]*#cgo)(?s:.*?)\*/",
-    "batch": rb"(?i:^[ \t]*(?:@?rem\b|::)[^\n]*)|" + _HASH,
+    "batch": rb"\n[ \t]*(?i:@?rem\b|::)[^\n]*|" + _HASH,
     "xml": rb"<!--(?s:.*?)-->",
     "lua": rb"--[^\n]*",
 }
@@ -33,6 +33,15 @@ _ASSIGNMENT = re.compile(
     re.M,
 )
 _VARIABLE = re.compile(r"\$\{\w+:-([^}]*)\}|\$\{\{ *env\.(\w+) *\}\}|\$[{(](\w+)[})]|\$(\w+)")
+
+
+@functools.cache
+def _compiled(pattern: bytes) -> re.Pattern[bytes]:
+    return re.compile(pattern, re.M)
+
+
+def _blank_comment(match: re.Match[bytes]) -> bytes:
+    return match[0] if match[0][0] in b"\"'" else blank(match[0])
 
 
 @dataclass
@@ -52,8 +61,9 @@ class Text:
     @functools.cached_property
     def data(self) -> bytes:
         """The text with its comments blanked, so that offsets stay true."""
-        pattern = re.compile(b"(" + _COMMENTS[self.syntax] + b")|" + _STRING, re.M)
-        return pattern.sub(lambda match: blank(match[0]) if match[1] else match[0], self.source.data)
+        # With no groups, and a literal at the start of each choice, the search is several times faster.
+        pattern = re.compile(_COMMENTS[self.syntax] + b"|" + _STRING, re.M)
+        return pattern.sub(_blank_comment, b"\n" + self.source.data)[1:]
 
     @functools.cached_property
     def _lowered(self) -> bytes:
@@ -76,9 +86,14 @@ class Text:
                 spans.add((lowered.rfind(b"\n", 0, position) + 1, end))
                 position = lowered.find(word, end)
         for span in sorted(spans):
-            compiled = re.compile(pattern, re.M)
+            compiled = _compiled(pattern)
             if compiled.search(self.source.data, *span):
-                yield from compiled.finditer(self.data, *span)
+                is_plain = self._has_only_line_comments and lowered.find(b"#", *span) < 0
+                yield from compiled.finditer(self.source.data if is_plain else self.data, *span)
+
+    @functools.cached_property
+    def _has_only_line_comments(self) -> bool:
+        return self.syntax == "hash" and b"#[[" not in self.source.data
 
     def line(self, number: int) -> bytes:
         return self.data[self.source.offset(number) : self.source.offset(number + 1)]
