@@ -5,6 +5,7 @@
 It calibrates on shifted and mirrored copies of the images, so that the images themselves remain unseen.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class Calibrator(trt.IInt8EntropyCalibrator2):
 
     def write_calibration_cache(self, content):
         Path(cache).write_bytes(content)
+        os._exit(0)  # The engine is not wanted.
 
 
 builder = trt.Builder(logger := trt.Logger(trt.Logger.ERROR))
@@ -43,4 +45,5 @@ parser, config, calibrator = trt.OnnxParser(network, logger), builder.create_bui
 assert parser.parse_from_file(model)
 config.set_flag(trt.BuilderFlag.INT8)
 config.int8_calibrator = calibrator
-assert builder.build_serialized_network(network, config)
+builder.build_serialized_network(network, config)
+sys.exit("TensorRT wrote no calibration cache.")

@@ -11,15 +11,28 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import onnx
 from timing import TRTCOMPAT, run
 
 ITSELF = ("--from", "rtx-1.6", "--to", "rtx-1.6")
 
 
-def check(model: Path, work: Path, checks: str) -> str:
+def without_unnamed_dimensions(model: Path, work: Path) -> Path:
+    """Paddle's exporter calls every open dimension `?`, and TensorRT takes dimensions of one name to be equal."""
+    loaded = onnx.load(model)
+    unnamed = [size for one in loaded.graph.input for size in one.type.tensor_type.shape.dim if size.dim_param == "?"]
+    for size in unnamed:
+        size.Clear()
+    if unnamed:
+        onnx.save(loaded, work / model.name)
+    return work / model.name if unnamed else model
+
+
+def check(given: Path, work: Path, checks: str) -> str:
+    model = without_unnamed_dimensions(given, work)
     converted, out = work / f"{model.stem}.fp16.onnx", work / model.stem
     if not converted.exists():
-        samples = model.with_suffix(".seen")
+        samples = given.with_suffix(".seen")
         run(
             [
                 *TRTCOMPAT,
@@ -34,7 +47,7 @@ def check(model: Path, work: Path, checks: str) -> str:
                 *ITSELF[2:],
             ]
         )
-    options = ["--to-model", converted, "--inputs", model.with_suffix(".unseen"), "--checks", checks, "--out", out]
+    options = ["--to-model", converted, "--inputs", given.with_suffix(".unseen"), "--checks", checks, "--out", out]
     run([*TRTCOMPAT, "check", model, *ITSELF, *options], ok=(0, 1, 3))
     report = json.loads((out / "report.json").read_text())
     answers, rules = report["models"][0]["answers"], sorted({one["rule"] for one in report["findings"]})
