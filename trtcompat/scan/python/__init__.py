@@ -25,7 +25,7 @@ from trtcompat.scan.upgrade import Upgrade
 
 __all__ = ["check_python"]
 
-SYNTAX_CHECK_BYTES = 1 << 17
+SYNTAX_CHECK_BYTES = 1 << 19
 """How much code is parsed only to name what does not parse. Past it, only what looks like old or new syntax is."""
 _ODD_SYNTAX = re.compile(
     rb"\n[ \t]*(?:print +[^\s(=]|exec +[\"']|except(?:\*| +[\w.]+ *,)|raise +\w+ *,"
