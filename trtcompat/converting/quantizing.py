@@ -111,6 +111,7 @@ class Quantizer:
         for node in graph.node:
             convolution, shortcut = self._shortcuts.get(key_of(node), ("", ""))
             if key_of(node) in lowered:
+                self._state_kernel_shape(node)
                 # TensorRT does not let two layers share the Q/DQ of their weights.
                 node.input[0], node.input[1] = activation(node.input[0]), pair(node.input[1], self._axis(node))
             elif convolution in lowered and shortcut in self._scales:
@@ -119,6 +120,15 @@ class Quantizer:
                 self._rewrite(subgraph, lowered)
             nodes.append(node)
         replace_nodes(graph, nodes)
+
+    def _state_kernel_shape(self, node: Node) -> None:
+        """ONNX lets a convolution leave it out, but TensorRT 8 cannot then parse one with dequantized weights."""
+        if node.op_type.startswith("Conv") and all(one.name != "kernel_shape" for one in node.attribute):
+            source, transposes = _path_to_weights(self._flow, node.input[1])
+            sizes = list(self._flow.weights[source].dims)
+            for order in transposes:
+                sizes = [sizes[axis] for axis in order] or sizes[::-1]
+            node.attribute.append(helper.make_attribute("kernel_shape", sizes[2:]))
 
     def _axis(self, node: Node) -> int | None:
         """That of the output channels in a product's weights. None where TensorRT takes only one scale."""

@@ -26,9 +26,12 @@ class Children:
             self._live.add(process)
         return process
 
-    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+    def stop(self, process: "subprocess.Popen[bytes]", *, wait: bool = True) -> None:
         signal_group(process, signal.SIGKILL)
-        process.wait()
+        if wait:
+            process.wait()
+        else:
+            threading.Thread(target=process.wait, daemon=True).start()
         with self._lock:
             self._live.discard(process)
 

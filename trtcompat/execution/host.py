@@ -51,7 +51,9 @@ class Host:
 
     def close(self) -> None:
         self.children.cancel()
-        self.stop_workers()
+        for worker in self._workers.values():
+            # The driver takes a third of a second to clear up after a killed worker, and no job is left to need that.
+            worker.stop(wait=self.gpu is None)
         self._resources.close()
 
     def environment(self, spec: EnvironmentSpec | None) -> Environment:

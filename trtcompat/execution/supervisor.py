@@ -52,11 +52,11 @@ class Worker:
                 )
         return self._process
 
-    def stop(self) -> None:
+    def stop(self, *, wait: bool = True) -> None:
         process, self._process = self._process, None
         if process is not None and process.stdin is not None:
             process.stdin.close()
-            self._children.stop(process)
+            self._children.stop(process, wait=wait)
 
     def ask(
         self, request: Request[Reply], timeout: float, files: Mapping[str, Path], keep: Blobs, on_event: OnEvent | None

@@ -51,8 +51,10 @@ class _ImportWatcher:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         if name == "tensorrt" and name != self._module:
             return importlib.util.spec_from_loader(name, _Alias(self._module))  # type: ignore[arg-type]
-        is_ours = name in (self._module, f"{self._module}_bindings")
-        spec = importlib.machinery.PathFinder.find_spec(name) if is_ours else None
+        if name not in (self._module, f"{self._module}_bindings"):
+            return None
+        others = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, others), None)
         if spec and spec.loader:
             execute = spec.loader.exec_module
             spec.loader.exec_module = lambda module: self._execute(execute, module)  # type: ignore[method-assign]

@@ -38,20 +38,24 @@ def test_what_an_engine_says(codes, engine, trt_build):
 
 
 def test_each_way_to_run_it(codes, engine):
+    """One context at a time, since on 8.x each needs a profile of its own."""
     x, stream = np.arange(-6, 6, dtype=np.float32), cuda.create_stream()
-    for code in codes:
-        own, size = code.context_with_own_memory(engine, 3)
-        memory = cuda.malloc(size + 1)
-        if hasattr(own, "set_device_memory"):
-            own.set_device_memory(memory, size)
+
+    def check(context, run):
+        y, addresses = np.ones_like(x), [cuda.malloc(x.nbytes), cuda.malloc(x.nbytes)]
+        cuda.copy(addresses[0], x.ctypes.data, x.nbytes, stream)
+        assert run(context, addresses, stream)
+        cuda.copy(y.ctypes.data, addresses[1], y.nbytes, stream)
+        assert np.array_equal(y, np.maximum(x, 0))
+
+    def with_memory(context, size):
+        if hasattr(context, "set_device_memory"):
+            context.set_device_memory(cuda.malloc(size + 1), size)
         else:
-            own.device_memory = memory
-        ways = [
-            (code.context_for(engine, 3)[0], run) for run in (code.enqueue, code.enqueue_a_batch, code.execute_a_batch)
-        ]
-        for context, run in [*ways, (own, code.enqueue)]:
-            y, addresses = np.ones_like(x), [cuda.malloc(x.nbytes), cuda.malloc(x.nbytes)]
-            cuda.copy(addresses[0], x.ctypes.data, x.nbytes, stream)
-            assert run(context, addresses, stream)
-            cuda.copy(y.ctypes.data, addresses[1], y.nbytes, stream)
-            assert np.array_equal(y, np.maximum(x, 0))
+            context.device_memory = cuda.malloc(size + 1)
+        return context
+
+    for code in codes:
+        for run in (code.enqueue, code.enqueue_a_batch, code.execute_a_batch):
+            check(code.context_for(engine, 3)[0], run)
+        check(with_memory(*code.context_with_own_memory(engine, 3)), code.enqueue)
