@@ -1,6 +1,7 @@
 """What the commands that write a report share: progress, signals, the summary, and what a refusal leaves behind."""
 
 import contextlib
+import shutil
 import signal
 import sys
 import threading
@@ -11,9 +12,13 @@ from typing import Any
 
 import click
 
+from trtcompat.cli.options import VERBOSE
+from trtcompat.compare.commands import shell_word
 from trtcompat.errors import TrtCompatError
 from trtcompat.report.progress import Progress
+from trtcompat.store.observations import Invocation
 from trtcompat.store.runs import RunDirectory, new_run
+from trtcompat.workflows.origin import invocation, invoked_as
 from trtcompat.workflows.publishing import (
     DEFAULT_OUT,
     FolderInUse,
@@ -25,6 +30,7 @@ from trtcompat.workflows.publishing import (
 )
 
 _CLEAN_UP_SECONDS = 5
+_INVOCATION = "trtcompat.invocation"
 
 
 class ReportingCommand(click.Command):
@@ -34,16 +40,31 @@ class ReportingCommand(click.Command):
         self, info_name: str | None, args: list[str], parent: click.Context | None = None, **extra: Any
     ) -> click.Context:
         try:
-            return super().make_context(info_name, list(args), parent, **extra)
+            ctx = super().make_context(info_name, list(args), parent, **extra)
         except click.UsageError as error:
             lenient: dict[str, Any] = {"resilient_parsing": True, "ignore_unknown_options": True}
             given = super().make_context(info_name, list(args), parent, **{**extra, **lenient}).params
             self._withdraw(given, f"it was refused: {error.format_message()}")
             raise
+        ctx.meta[_INVOCATION] = self._invocation(ctx, args)
+        return ctx
+
+    def _invocation(self, ctx: click.Context, args: list[str]) -> Invocation:
+        """The command line as it was typed, taken apart so that a report's steps can repeat and vary it."""
+        typed, _, order = self.make_parser(ctx).parse_args(list(args))
+        arguments, options = list[str](), list[tuple[str, ...]]()
+        for param in dict.fromkeys(order):
+            value = typed.get(str(param.name))
+            values: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
+            if isinstance(param, click.Option):
+                options += [(param.opts[0],) if param.is_flag else (param.opts[0], one) for one in values]
+            else:
+                arguments += [one for one in values if isinstance(one, str)]
+        return invocation(_program(), arguments, options)
 
     def invoke(self, ctx: click.Context) -> None:
         try:
-            with progress_and_signals(ctx):
+            with progress_and_signals(ctx), invoked_as(ctx.meta[_INVOCATION]):
                 published: Published | None = super().invoke(ctx)
         except Interrupted as interrupted:
             published = interrupted.published
@@ -55,7 +76,7 @@ class ReportingCommand(click.Command):
             raise
         if published is not None:
             if not ctx.params.get("join"):  # nox and tox print one summary for all their sessions.
-                print_summary(published.report, published.folder)
+                print_summary(published.report, published.folder, verbose=ctx.meta.get(VERBOSE, False))
             sys.exit(published.exit_code)
 
     def _withdraw(self, given: Mapping[str, Any], reason: str) -> None:
@@ -70,6 +91,17 @@ class ReportingCommand(click.Command):
             withdraw(as_unfinished(new_run(str(self.name), joined=joined, **names), reason), out)
         except OSError as error:
             click.echo(f"trtcompat: {out} could not be brought up to date: {error.strerror}.", err=True)
+
+
+def _program() -> str:
+    """The words that start this trtcompat from the user's shell, which may not have it on its PATH."""
+    script, found = Path(sys.argv[0]), shutil.which("trtcompat")
+    if found and (Path(found) == script or Path(found).parent == Path(sys.executable).parent):
+        return "trtcompat"
+    if script.name == "trtcompat":
+        return shell_word(sys.argv[0])
+    python = Path(sys.executable).name
+    return f"{shell_word(python if shutil.which(python) == sys.executable else sys.executable)} -m trtcompat"
 
 
 @contextlib.contextmanager

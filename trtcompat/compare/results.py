@@ -6,6 +6,77 @@ from trtcompat.protocol import Depth
 from trtcompat.protocol.values import OutputKind
 from trtcompat.store.observations import Bisection, EnvironmentInfo, Place, TestResult, Trace
 from trtcompat.store.settings import Stored
+from trtcompat.text import TextEnum
+
+
+class Area(TextEnum):
+    """A row of the summary. The last is trtcompat's own suites, which have a row only where they matter."""
+
+    CODE = "code"
+    PLATFORM = "platform"
+    BUILDS = "builds"
+    ACCURACY = "accuracy"
+    SPEED = "speed"
+    TESTS = "tests"
+    SUITES = "suites"
+
+
+class State(TextEnum):
+    BREAKS = "breaks"
+    NOT_CHECKED = "not-checked"
+    """Wholly or in part."""
+    FINE = "fine"
+
+
+class Row(Stored, frozen=True):
+    area: Area
+    state: State
+    reason: str
+
+
+class Doer(TextEnum):
+    FIX = "fix"
+    CONVERT = "convert"
+    PERSON = "person"
+    CHECK = "check"
+    """The step changes nothing: it runs the checks again."""
+
+
+class NextStep(Stored, frozen=True):
+    title: str
+    by: Doer
+    detail: str = ""
+    commands: tuple[str, ...] = ()
+    """Shell lines. In a step for a person, they help with the work or show whether it is done."""
+    causes: tuple[str, ...] = ()
+    """Of the findings that it deals with."""
+
+
+class ProjectInfo(Stored, frozen=True):
+    name: str
+    commit: str
+    branch: str
+    modified: bool
+    directory: str
+    """Where the steps' commands are to be run."""
+
+
+class Changes(Stored, frozen=True):
+    """The errors and warnings of a run against those of the last one in its folder."""
+
+    since: str
+    """When that run was made."""
+    commit: str = ""
+    not_compared: str = ""
+    """Why the two cannot be compared. The rest is then empty."""
+    new: tuple[int, ...] = ()
+    left: tuple[int, ...] = ()
+    waived: tuple[int, ...] = ()
+    """These three are positions in the report's `findings`. The others are findings of the earlier run."""
+    fixed: tuple[Finding, ...] = ()
+    not_rechecked: tuple[Finding, ...] = ()
+    unconverted: tuple[Finding, ...] = ()
+    """Precision flags that are gone, with no converted model to take their place."""
 
 
 class Gap(Stored, frozen=True):
@@ -18,6 +89,8 @@ class Gap(Stored, frozen=True):
     rule: str = ""
     """Set where a waiver may accept the gap."""
     waiver: str = ""
+    own_suites: bool = False
+    """Whether it is only about trtcompat's own suites."""
 
 
 Item = Finding | Gap
@@ -100,13 +173,15 @@ class ModelResult(Stored, frozen=True):
     """By check."""
     trace: Trace | None = None
     accuracy: tuple[OutputAccuracy, ...] = ()
+    summary: tuple[Row, ...] = ()
+    """Its builds, accuracy and speed."""
 
 
 class Report(Stored, frozen=True):
     schema_version: int
     verdict: Verdict
     depth: Depth | None
-    """The least depth among the cells and models; null if nothing ran."""
+    """The stage that every environment and model got to; null if nothing ran."""
     scope: str
     command: str
     source: str
@@ -124,3 +199,9 @@ class Report(Stored, frozen=True):
     operator_counts: dict[str, dict[str, int]]
     models: tuple[ModelResult, ...]
     bisections: tuple[Bisection, ...]
+    project: ProjectInfo | None = None
+    summary: tuple[Row, ...] = ()
+    steps: tuple[NextStep, ...] = ()
+    changes: Changes | None = None
+    rewritable: tuple[int, ...] | None = None
+    """The positions in `findings` of those that `fix` clears. Null if that was not tried."""

@@ -39,6 +39,7 @@ RULES = {
     ),
     "conversion-differs": ("Converted models that differ from their originals", CONVERT_AGAIN),
     "precision-lost": ("Precision flags", "Check the right file with --to-model."),
+    "precision-flag-removed": ("Precision flags removed with no converted model", ""),
     "precision-unused": ("Low precision that no layer uses", "Compare the latency, and set `typing` if it matters."),
     "slower": ("Slower models", "Profile both engines with trtexec, or allow it with --max-slowdown."),
     "bigger": ("Models that take more memory", "Make sure that the deployment has the room."),

@@ -12,6 +12,7 @@ from trtcompat.protocol import Outcome
 from trtcompat.store.observations import Cell, EnvironmentInfo, Place
 
 Labelled = dict[str, Cell]
+USE_A_GPU = "Run it on a machine with an NVIDIA GPU."
 
 
 def label_cells(cells: Sequence[Cell]) -> Labelled:
@@ -30,14 +31,12 @@ def _label(cell: Cell, detail: int, number: int) -> str:
 
 
 def remedy_for(environment: EnvironmentInfo, place: Place) -> str:
-    """How to make it go deeper."""
+    """What it would take to build or run more there."""
     if environment.remedy:
         return environment.remedy
     if (release := environment.parsed_release) and not release.flavor.has_builder:
         return "Use full TensorRT or TensorRT-RTX."
-    return (
-        "Use a GPU and a driver that this release supports." if place.gpu else "Run it on a machine with an NVIDIA GPU."
-    )
+    return "Use a GPU and a driver that this release supports." if place.gpu else USE_A_GPU
 
 
 def release_order(cell: Cell) -> tuple[str, Version, str]:

@@ -16,6 +16,8 @@ FAILURE_RULES = {outcome: f"test-{outcome}" for outcome in Outcome if outcome.is
 FAILS_BEFORE, NO_LONGER_RUNS, NONE_RAN = "test-fails-before", "test-no-longer-runs", "no-test-ran"
 TEST_RULES = (*FAILURE_RULES.values(), FAILS_BEFORE, NO_LONGER_RUNS, NONE_RAN)
 _AGAIN = "Remove the cause, and run it again."
+_MEND_YOURS = "Read the test's output in the report, and fix the code or the test."
+_REPORT_OURS = "It tests TensorRT, not your project: check the installation, and report it to trtcompat if it stays."
 
 
 @dataclass(frozen=True)
@@ -43,22 +45,20 @@ def _is_baseline_of(old: JudgedCell, new: JudgedCell) -> bool:
 def _failures(cell: JudgedCell, baselines: list[JudgedCell]) -> Iterator[Item]:
     """In an upgrade, a test that already fails under the old release is not the upgrade's doing."""
     failed_before = [{test.id for test in old.seen.tests if test.outcome.is_failure} for old in baselines]
-    remedy, release = (
-        "Read the test's output in the report, and fix the code or the test.",
-        cell.seen.environment.release,
-    )
+    release = cell.seen.environment.release
     for test in (test for test in cell.seen.tests if test.outcome.is_failure):
         message = f"{test.outcome} in {cell.label}: {_gist(test)}"
+        whose, remedy = ("trtcompat's own tests", _REPORT_OURS) if test.suite else ("Tests", _MEND_YOURS)
         if cell.planned.is_baseline:
-            cause = "Tests that fail before the upgrade"
+            cause = f"{whose} that fail before the upgrade"
             yield Finding(FAILS_BEFORE, Severity.WARNING, test.id, message, remedy, cause, release)
         elif baselines and all(test.id in failed for failed in failed_before):
             reason = f"it fails under both releases, so it says nothing of {cell.label}"
-            yield Gap(subject=test.id, reason=reason, remedy="Make it pass first.", rule=FAILS_BEFORE)
+            repair = remedy if test.suite else "Make it pass first."
+            yield Gap(subject=test.id, reason=reason, remedy=repair, rule=FAILS_BEFORE, own_suites=bool(test.suite))
         else:
-            yield Finding(
-                FAILURE_RULES[test.outcome], Severity.ERROR, test.id, message, remedy, "Failing tests", release
-            )
+            cause = f"{whose} that fail" if test.suite else "Failing tests"
+            yield Finding(FAILURE_RULES[test.outcome], Severity.ERROR, test.id, message, remedy, cause, release)
 
 
 def _gist(test: TestResult) -> str:
@@ -83,12 +83,22 @@ def _not_run(cell: JudgedCell) -> Iterator[Gap]:
     skipped = [test for test in seen.tests if test.outcome is Outcome.NOT_RUN]
     too_deep = [test for test in skipped if not seen.depth.reaches(test.needs)]
     if too_deep or not seen.depth.reaches(cell.required):
-        reason = f"it reached {seen.depth} depth, because {limit}; {plural(len(too_deep), 'test')} did not run"
-        yield Gap(subject=label, reason=reason, remedy=remedy, blocking=not seen.depth.reaches(cell.required))
+        yours = sum(not test.suite for test in too_deep)
+        counts = {"your tests": yours, "trtcompat's own tests": len(too_deep) - yours}
+        left = " and ".join(f"{count} of {whose}" for whose, count in counts.items() if count)
+        reason = f"no engine could be {'built' if seen.depth is Depth.API else 'run'}, because {limit}"
+        yield Gap(
+            subject=label,
+            reason=f"{left} did not run: {reason}" if left else reason,
+            remedy=remedy,
+            blocking=not seen.depth.reaches(cell.required),
+            own_suites=not yours,
+        )
     # The user's tests may skip themselves. trtcompat's own have no reason to.
     others = Counter((test.detail, bool(test.suite)) for test in skipped if test not in too_deep)
     for (reason, is_ours), count in others.items():
-        yield Gap(subject=label, reason=f"{plural(count, 'test')} did not run: {reason}", blocking=is_ours)
+        tests = f"{count} of trtcompat's own tests" if is_ours else plural(count, "test")
+        yield Gap(subject=label, reason=f"{tests} did not run: {reason}", blocking=is_ours, own_suites=is_ours)
     if not seen.problems:
         yield from _unaccounted(cell)
 
@@ -101,7 +111,7 @@ def _unaccounted(cell: JudgedCell) -> Iterator[Gap]:
         yield Gap(subject=label, reason=f"there is no result for {', '.join(lost[:10])}", remedy=_AGAIN)
     for suite in planned.suites if not planned.keyword else ():
         if not any(test.suite == suite for test in seen.tests):
-            yield Gap(subject=label, reason=f"there is no result for the {suite} suite", remedy=_AGAIN)
+            yield Gap(subject=label, reason=f"there is no result for the {suite} suite", remedy=_AGAIN, own_suites=True)
     own = [test for test in seen.tests if not test.suite]
     if planned.tests and not (own or planned.keyword):
         yield Gap(subject=label, reason=f"pytest found no tests in {', '.join(planned.tests)}", remedy=_AGAIN)
@@ -111,7 +121,8 @@ def _unaccounted(cell: JudgedCell) -> Iterator[Gap]:
     elif not (planned.operators or own) and not any(
         _ran(test) or test.outcome is Outcome.VENDOR_FAULT for test in seen.tests
     ):
-        yield Gap(subject=label, reason="no test ran", remedy="Select tests that this environment can run.")
+        remedy = "Select tests that this environment can run."
+        yield Gap(subject=label, reason="no test ran", remedy=remedy, own_suites=True)
 
 
 def _no_longer_run(cells: Sequence[JudgedCell]) -> Iterator[Gap]:

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from trtcompat.compare import suites
+from trtcompat.compare.changes import changes_since
 from trtcompat.compare.coverage import Coverage, check_coverage
 from trtcompat.compare.operators import judge_operators
 from trtcompat.compare.programs import judge_program
-from trtcompat.compare.results import ApiDifference, CellResult, Gap, Item, ModelResult, Report
+from trtcompat.compare.removed_flags import judge_removed_flags
+from trtcompat.compare.results import ApiDifference, CellResult, Gap, Item, ModelResult, ProjectInfo, Report
 from trtcompat.compare.rules import model_finding
 from trtcompat.compare.scope import describe_bisection, describe_scope
+from trtcompat.compare.steps import next_steps
+from trtcompat.compare.summary import summarize, summarize_model
 from trtcompat.compare.tests import JudgedCell, judge_tests
 from trtcompat.compare.todo import to_do_list
 from trtcompat.compare.waivers import Waivers
@@ -33,12 +37,14 @@ def judge_run(run: Run, blobs: Blobs) -> Report:
     coverage, labelled = check_coverage(run), suites.label_cells(run.cells)
     cells, models = _cells(run, coverage, labelled), _judge_models(run, coverage, blobs)
     differences, operators = tuple(suites.api_differences(labelled)), judge_operators(cells, blobs)
+    of_tests = list(judge_tests(cells))
     items: list[Item] = [
         *coverage.gaps,
         *_scan_items(run),
+        *judge_removed_flags(run),
         *_model_items(run, models),
         *dict.fromkeys(item for one in run.programs for item in judge_program(one, run.require or Depth.EXECUTE)),
-        *judge_tests(cells),
+        *of_tests,
         *operators.items,
         *(note for difference in differences if run.scan is None for note in _api_note(difference)),
     ]
@@ -73,8 +79,25 @@ def judge_run(run: Run, blobs: Blobs) -> Report:
         operator_counts=operators.counts,
         models=tuple(_model_result(model, waivers) for model in models),
         bisections=run.bisections,
+        project=_project(run),
+        rewritable=_rewritable(run, findings),
     )
-    return msgspec.structs.replace(report, scope=describe_scope(run, report))
+    summary = summarize(run, report, cells, [item for item in of_tests if isinstance(item, Gap)], coverage.gaps)
+    report = msgspec.structs.replace(report, summary=summary, scope=describe_scope(summary))
+    return msgspec.structs.replace(report, steps=next_steps(run, report), changes=changes_since(run, report, models))
+
+
+def _project(run: Run) -> ProjectInfo | None:
+    if (origin := run.origin) is None:
+        return None
+    return ProjectInfo(origin.project, origin.commit, origin.branch, origin.modified, origin.directory)
+
+
+def _rewritable(run: Run, findings: Iterable[Finding]) -> tuple[int, ...] | None:
+    if not (run.scan and run.scan.fix):
+        return None
+    cleared = set(run.scan.fix.clears)
+    return tuple(index for index, finding in enumerate(findings) if finding in cleared)
 
 
 def _decide(findings: Iterable[Finding], gaps: Iterable[Gap]) -> Verdict:
@@ -128,6 +151,7 @@ def _model_result(model: "ModelJudgement", waivers: Waivers) -> ModelResult:
         answers=model.answers,
         trace=seen.trace,
         accuracy=model.accuracy,
+        summary=summarize_model(model, findings),
     )
 
 

@@ -6,10 +6,18 @@ from dataclasses import dataclass
 from trtcompat.store.observations import TracePoint
 
 _TONES = {
-    "good": ("compatible", "passed"),
-    "bad": ("breaks", "error", "failed", "crashed", "timed-out", "removed"),
-    "unsure": ("incomplete", "warning", "vendor-fault", "blocks", "renumbered", "changed"),
+    "good": ("compatible", "fine", "passed", "fixed"),
+    "bad": ("breaks", "error", "failed", "crashed", "timed-out", "removed", "new"),
+    "unsure": (
+        *("incomplete", "compatible as far as checked", "not checked", "not checked again"),
+        *("warning", "vendor-fault", "required", "renumbered", "changed"),
+    ),
 }
+
+
+def as_sentence(text: str) -> str:
+    """With a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]
 
 
 @dataclass(frozen=True)
@@ -26,8 +34,6 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str | Badge]]
     caption: str = ""
-    folded: bool = False
-    """Reference material: closed at first, and left out of the terminal."""
 
 
 @dataclass(frozen=True)
@@ -54,31 +60,122 @@ class BarChart:
 
 @dataclass(frozen=True)
 class Entry:
+    """A finding, or something that was not verified."""
+
     badge: Badge
     title: str
     text: str = ""
     remedy: str = ""
     tag: str = ""
-    where: str = ""
+    """The rule."""
     code: str = ""
-    facts: Sequence[tuple[str, str]] = ()
-    plot: Plot | None = None
-    charts: Sequence[BarChart] = ()
+    marks: Sequence[Badge] = ()
+    waiver: str = ""
 
 
 @dataclass(frozen=True)
-class Section:
+class Batch:
+    """A remedy, and the findings that it is for."""
+
+    remedy: str
+    entries: Sequence[Entry]
+    continues: bool = False
+    """Whether its remedy only adds to that of an earlier batch."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """The findings that have one cause."""
+
+    badge: Badge
+    cause: str
+    extent: str
+    batches: Sequence[Batch]
+    is_open: bool
+
+
+@dataclass(frozen=True)
+class Status:
+    """A row of the summary."""
+
     title: str
-    entries: Sequence[Entry] = ()
-    tables: Sequence[Table] = ()
-    filterable: bool = False
+    badge: Badge
+    reason: str
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    by: str
+    is_automatic: bool
+    detail: str
+    commands: Sequence[str]
+    causes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class ChangeList:
+    badge: Badge
+    title: str
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Since:
+    """What has changed since the last run."""
+
+    when: str
+    gist: str
+    lists: Sequence[ChangeList] = ()
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One model on one GPU."""
+
+    gpu: str
+    move: str
+    statuses: Sequence[Status]
+    facts: Sequence[tuple[str, str]]
+    plot: Plot | None
+    charts: Sequence[BarChart]
+
+
+@dataclass(frozen=True)
+class GridRow:
+    model: str
+    cells: Sequence[Sequence[Panel]]
+    """One for each of the grid's GPUs. It is empty where the model was not tried."""
+    is_open: bool
+
+
+@dataclass(frozen=True)
+class Grid:
+    gpus: Sequence[str]
+    rows: Sequence[GridRow]
 
 
 @dataclass(frozen=True)
 class Document:
-    title: str
+    """The parts are in the order in which they are shown."""
+
+    project: str
+    move: str
+    commit: str
     verdict: Badge
-    depth: str
     scope: str
-    sections: Sequence[Section]
+    statuses: Sequence[Status]
+    notes: Sequence[str]
+    steps: Sequence[Step]
+    directory: str
+    since: Since | None
+    bisections: Sequence[Table]
+    groups: Sequence[Group]
+    grid: Grid
+    gaps: Sequence[Entry]
+    reference: Sequence[Table]
     footer: str
+
+    @property
+    def title(self) -> str:
+        return ": ".join(filter(None, (self.project, self.move)))

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from trtcompat.report import plot
-from trtcompat.report.document import Badge, Document
+from trtcompat.report.document import Badge, Document, as_sentence
 from trtcompat.text import printable_lines
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -34,7 +34,9 @@ def template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: printable_lines(value) if type(value) is str else value,
     )
-    environment.filters["prose"] = _prose
+    environment.filters.update(
+        prose=_prose, sentence=as_sentence, flat=lambda lists: [one for inner in lists for one in inner]
+    )
     environment.tests["badge"] = lambda value: isinstance(value, Badge)
     return environment.get_template("report.html")
 

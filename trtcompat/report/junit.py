@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from trtcompat.compare.results import Report
+from trtcompat.compare.scope import headline
 from trtcompat.findings import Severity, Verdict
 from trtcompat.protocol import Outcome
 from trtcompat.text import printable_lines
@@ -32,7 +33,7 @@ def render_junit(report: Report) -> str:
     for gap in report.not_verified:
         _case(suite, f"{gap.subject}: {gap.reason}"[:200], "error" if gap.blocking else "skipped", gap.reason)
     if report.verdict is Verdict.COMPATIBLE:
-        _case(suite, f"compatible at {report.depth} depth", "", "")
+        _case(suite, headline(report), "", "")
     for element in (*root, root):
         element.set("tests", str(len(element.findall(".//testcase"))))
         for kind, attribute in _COUNTED.items():

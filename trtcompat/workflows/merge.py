@@ -1,5 +1,6 @@
 """`trtcompat report`: merge stored runs, and judge them again."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from trtcompat.protocol import Depth
 from trtcompat.report import render_files
 from trtcompat.store.files import Blobs, encode_json
 from trtcompat.store.implied_plan import plan_of, planned_as
-from trtcompat.store.observations import Cell, Comparison, Model, Run, Scan, Side
+from trtcompat.store.observations import Cell, Comparison, Model, Origin, Past, PrecisionFlag, Run, Scan, Side
 from trtcompat.store.runs import PREVIOUS_RUN_FILE, REPORT_FILES, RUN_FILE, RunDirectory, new_run, read_stored
 from trtcompat.store.settings import Waiver
 from trtcompat.workflows.baseline import is_side
@@ -48,7 +49,7 @@ def merge(paths: Sequence[Path], source: str, target: str, overrides: dict[str, 
             for directory, run in parts:
                 for digest in run.blobs():
                     tensors.copy_in(digest, directory.tensors.path(digest))
-            return publish(merged, tensors, options.out)
+            return publish(merged, tensors, options.out, keep_past=len(parts) == 1)
 
 
 def _merged(runs: Sequence[Run], source: str, target: str, overrides: dict[str, Any], require: Depth | None) -> Run:
@@ -73,7 +74,32 @@ def _merged(runs: Sequence[Run], source: str, target: str, overrides: dict[str, 
         scan=scan,
         programs=tuple(program for run in runs for program in run.programs),
         matrix_file=runs[0].matrix_file,
+        origin=_merged_origin(runs, source, target),
+        past=runs[0].past if len(runs) == 1 else Past(removed_flags=_removed_flags(runs)),
     )
+
+
+def _merged_origin(runs: Sequence[Run], source: str, target: str) -> Origin | None:
+    """That of the part with the scan, or of the first. It keeps only what is true of the merged run too."""
+    origins = [(run, run.origin) for run in sorted(runs, key=lambda run: run.scan is None) if run.origin]
+    if not origins:
+        return None
+    run, origin = origins[0]
+    if commits := [other.commit for _, other in origins if other.commit not in ("", origin.commit)]:
+        origin = msgspec.structs.replace(
+            origin, commit=" ".join(dict.fromkeys([origin.commit, *commits])).strip(), branch=""
+        )
+    is_whole = (run.source, run.target) == (source, target) and (run.command == "upgrade" or len(runs) == 1)
+    return msgspec.structs.replace(
+        origin,
+        modified=any(other.modified for _, other in origins),
+        invocation=origin.invocation if is_whole else None,
+        needs_cd=os.path.isdir(origin.directory) and not Path.cwd().samefile(origin.directory),
+    )
+
+
+def _removed_flags(runs: Sequence[Run]) -> tuple[PrecisionFlag, ...]:
+    return _distinct(flag for run in runs if run.past for flag in run.past.removed_flags)
 
 
 def _current_waivers(parts: Sequence[tuple[RunDirectory, Run]], matrix: Matrix) -> tuple[Waiver, ...]:
@@ -140,7 +166,9 @@ def _merged_scan(runs: Sequence[Run], source: str, target: str) -> Scan | None:
             )
     if not scans:
         return None
-    return Scan(
+    return msgspec.structs.replace(
+        max(scans, key=lambda scan: (scan.releases is not None, scan.file_count)),
+        machines=_distinct(machine for scan in scans for machine in scan.machines),
         findings=_distinct(finding for scan in scans for finding in scan.findings),
         gaps=_distinct(gap for scan in scans for gap in scan.gaps),
         complete=all(scan.complete for scan in scans),

@@ -16,6 +16,7 @@ from trtcompat.report import render_files
 from trtcompat.store.files import Blobs
 from trtcompat.store.observations import Run
 from trtcompat.store.runs import RUN_FILE, RunDirectory
+from trtcompat.workflows.history import History
 
 DEFAULT_OUT = Path("trtcompat-report")
 NOT_FINISHED = "it has not finished: it is still running, or it was killed"
@@ -79,11 +80,17 @@ def as_unfinished(run: Run, reason: str = NOT_FINISHED) -> Run:
     return msgspec.structs.replace(run, unfinished=(reason,))
 
 
-def publish(run: Run, tensors: Blobs, out: Path | None, *, keep_previous: bool = False) -> Published:
+def publish(
+    run: Run, tensors: Blobs, out: Path | None, *, keep_previous: bool = False, keep_past: bool = False
+) -> Published:
     """Judge the run and, if there is a folder, store it there with its reports.
 
-    The previous run's observations are deleted once a run has finished, unless told otherwise.
+    The previous run's observations are deleted once a run has finished, unless told otherwise. The run is compared
+    with what the folder remembers, unless it is to keep the past that it was stored with.
     """
+    history = History(out) if out is not None and run.has_observations and not keep_previous else None
+    if history and not keep_past:
+        run = msgspec.structs.replace(run, past=history.past_of(run))
     report = judge_run(run, tensors)
     if out is not None:
         directory = RunDirectory(out)
@@ -91,6 +98,8 @@ def publish(run: Run, tensors: Blobs, out: Path | None, *, keep_previous: bool =
         directory.save(
             run, tensors, {**render_files(report), **ignore}, keep_previous=keep_previous or bool(run.unfinished)
         )
+    if history:
+        history.remember(run, report)
     was_given_bad_input = run.command != "upgrade" and run.bad_inputs and report.verdict is Verdict.INCOMPLETE
     return Published(report, ExitCode.BAD_INPUT if was_given_bad_input else report.verdict.exit_code, out)
 
@@ -113,8 +122,8 @@ def withdraw(run: Run, out: Path) -> None:
             directory.save(run, directory.tensors, reports, keep_previous=True)
 
 
-def print_summary(report: Report, folder: Path | None) -> None:
+def print_summary(report: Report, folder: Path | None, *, verbose: bool = False) -> None:
     from trtcompat.report.layout import lay_out
     from trtcompat.report.terminal import print_document
 
-    print_document(lay_out(report), f"Report: {folder / 'report.html'}" if folder else "")
+    print_document(lay_out(report), f"Report: {folder / 'report.html'}" if folder else "", verbose=verbose)

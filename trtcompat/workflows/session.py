@@ -17,6 +17,7 @@ from trtcompat.store.observations import Observation, Place, Run
 from trtcompat.store.plan import Planned
 from trtcompat.store.settings import EnvironmentSpec
 from trtcompat.workflows.options import Options
+from trtcompat.workflows.origin import origin_of
 from trtcompat.workflows.publishing import Interrupted, Published, as_unfinished, begin, claiming, publish
 
 _Seen = TypeVar("_Seen", bound=Observation)
@@ -106,6 +107,7 @@ def open_session(options: Options, run: Run | None = None) -> Iterator[Session]:
     """With a `run`, the output folder is claimed for it, and shows it as unfinished until it is published."""
     with claiming(options.out if run else None):
         if run:
+            run = msgspec.structs.replace(run, origin=run.origin or origin_of(options.matrix.project))
             begin(run, options.out)
         cache = Cache()
         with contextlib.closing(_executor(options, cache)) as executor:

@@ -21,6 +21,7 @@ from trtcompat.store.observations import Run
 from trtcompat.store.owned import BOOKKEEPING_PREFIX
 from trtcompat.store.plan import PlannedSession
 from trtcompat.store.runs import RunDirectory, new_run
+from trtcompat.workflows.origin import origin_of
 from trtcompat.workflows.publishing import (
     DEFAULT_OUT,
     FolderInUse,
@@ -83,6 +84,7 @@ class SharedReport:
                 plan=(*plan_of(earlier), *sessions, *plan_of(own)),
                 cells=in_release_order([*earlier.cells, *own.cells]),
                 unfinished=(*earlier.unfinished, *own.unfinished),
+                origin=msgspec.structs.replace(origin_of(Path.cwd()), invocation=None),  # That is one session's alone.
             )
             waiting = {item.environment for item in self._sessions} - {cell.environment.name for cell in whole.cells}
             report = publish(whole, tensors, self._out, keep_previous=bool(waiting)).report
@@ -121,13 +123,13 @@ def refuse_invocation(arguments: Sequence[str], error: Exception) -> None:
 
 
 def report_at_exit(arguments: list[str]) -> None:
-    """Print the shared report when the process that began the invocation ends. `arguments` may hold --out."""
+    """Print the shared report when the process that began the invocation ends. `arguments` may hold its options."""
     if (token := join_token()).startswith(f"{os.getpid()}-"):
         atexit.unregister(_print_report)
-        atexit.register(_print_report, out_folder(arguments), token)
+        atexit.register(_print_report, out_folder(arguments), token, verbose=bool({"--verbose", "-v"} & {*arguments}))
 
 
-def _print_report(out: Path, token: str) -> None:
+def _print_report(out: Path, token: str, *, verbose: bool) -> None:
     directory = RunDirectory(out)
     if directory.joined_as() == token:
-        print_summary(judge_run(directory.load(), directory.tensors), out)
+        print_summary(judge_run(directory.load(), directory.tensors), out, verbose=verbose)

@@ -1,32 +1,29 @@
 """`trtcompat upgrade`: the scan, the suites and the model checks on a whole project, in one report."""
 
-import dataclasses
 import os
 from pathlib import Path
 
 import msgspec
 
-from trtcompat.findings import Finding, Location
 from trtcompat.protocol import Depth
 from trtcompat.quirks import Quirk, has_quirk
-from trtcompat.releases import Release
-from trtcompat.scan import scan_paths
-from trtcompat.store.observations import Cell, Scan
-from trtcompat.store.plan import PlannedModelFile, PlannedScan
+from trtcompat.store.observations import Cell, Invocation
+from trtcompat.store.plan import PlannedModelFile
 from trtcompat.store.runs import new_run
 from trtcompat.store.settings import EnvironmentSpec, ModelSettings
-from trtcompat.text import printable
 from trtcompat.workflows.check import ModelChoices, model_task, scored
 from trtcompat.workflows.conversions import Conversions
 from trtcompat.workflows.convert import trial_environment
-from trtcompat.workflows.models import read_models, settings_of
+from trtcompat.workflows.models import name_of, read_models, settings_of
 from trtcompat.workflows.options import Options
+from trtcompat.workflows.origin import invocation, origin_of
 from trtcompat.workflows.programs import capture
 from trtcompat.workflows.project import Project
+from trtcompat.workflows.project_scan import scan_project
 from trtcompat.workflows.publishing import Published
 from trtcompat.workflows.run import Selection, suite_tasks
 from trtcompat.workflows.session import Session, of_kind, open_session
-from trtcompat.workflows.trtexec_lines import TrtexecLine, with_trtexec_lines
+from trtcompat.workflows.trtexec_lines import with_trtexec_lines
 
 _NO_SUCH_MODEL = "the matrix file has settings for it, but there is no such model: fetch it, or correct the path."
 
@@ -36,14 +33,16 @@ def upgrade(
 ) -> Published:
     """With `convert`, it first makes the converted models that the target needs and the project lacks."""
     old, new, checks = options.matrix.environment(source), options.matrix.environment(target), choices.selected()
-    asked = new_run("upgrade", source=source, target=target, require=options.require or Depth.EXECUTE)
+    origin = origin_of(project.root, within=project.path, called_as=_as_a_command(project, source, target, options))
+    asked = new_run("upgrade", source=source, target=target, require=options.require or Depth.EXECUTE, origin=origin)
     with open_session(options, asked) as session:
         before, after = suite_tasks(session, [old, new], Selection())
         tests = [msgspec.structs.replace(before, is_baseline=True), msgspec.structs.replace(after, baseline=old.name)]
         session.say("scanning the project")
-        planned, scan, lines = _scan(project, session.release_of(old), session.release_of(new))
+        planned, scan, lines = scan_project(project, session.release_of(old), session.release_of(new), options)
         session.plan += [planned, *map(PlannedModelFile, project.missing)]
         settings = {path: settings_of(session, path, choices.overrides) for path in project.models}
+        scan = msgspec.structs.replace(scan, recorded_precisions=_recorded_precisions(project, settings, options))
         settings = with_trtexec_lines(settings, lines, project.root, session.say)
         settings = _with_conversions(session, project, settings, new, convert=convert)
         models, problems = read_models(session, settings, project.root, fresh=choices.fresh)
@@ -60,6 +59,24 @@ def upgrade(
         )
 
 
+def _as_a_command(project: Project, source: str, target: str, options: Options) -> Invocation:
+    """For a caller that is not the command line: the command that scans the same files."""
+    matrix = options.matrix
+    given = [("--from", source), ("--to", target)]
+    given += [("--exclude", pattern) for pattern in project.exclude if pattern not in matrix.exclude]
+    given += [("-D", f"{name}={value}") for name, value in project.defines.items()]
+    given += [("--matrix", str(matrix.file))] if matrix.was_named else []
+    given += [("--out", str(options.out))] if options.out else []
+    return invocation("trtcompat", [os.path.relpath(project.path)], given)
+
+
+def _recorded_precisions(project: Project, settings: dict[Path, ModelSettings], options: Options) -> dict[str, str]:
+    """Also of the models that the matrix file names and that are not there."""
+    given = {name_of(path, project.root): own.precision for path, own in settings.items()}
+    given |= {pattern: options.matrix.models[pattern].get("precision") for pattern in project.missing}
+    return {name: precision for name, precision in given.items() if precision}
+
+
 def _with_conversions(
     session: Session, project: Project, settings: dict[Path, ModelSettings], target: EnvironmentSpec, *, convert: bool
 ) -> dict[Path, ModelSettings]:
@@ -74,31 +91,3 @@ def _with_conversions(
         return settings
     trial_under = target if has_quirk(Quirk.BUILDS_WITHOUT_GPU, release) else trial_environment(session.options)
     return conversions.make_missing(settings, None if session.options.require is Depth.API else trial_under)
-
-
-def _scan(project: Project, source: Release, target: Release) -> tuple[PlannedScan, Scan, list[TrtexecLine]]:
-    def relative(text: str) -> str:
-        """So that waivers, and runs on other machines, do not depend on where the project lies."""
-        return printable(text.replace(os.path.join(project.root, ""), ""))
-
-    def portable(finding: Finding) -> Finding:
-        place = None if finding.location == Location(str(project.path)) else finding.location
-        if place:
-            place = dataclasses.replace(
-                place, file=relative(os.path.abspath(place.file)), source=printable(place.source)
-            )
-        texts = {name: relative(getattr(finding, name)) for name in ("subject", "message", "remedy")}
-        return dataclasses.replace(finding, location=place, **texts)  # type: ignore[arg-type]
-
-    paths = [project.path, *project.models, *project.engines]
-    result = scan_paths(
-        paths, source, target, exclude=project.exclude, defines=project.defines, platform=project.platform
-    )
-    scan = Scan(
-        findings=tuple(map(portable, result.findings)),
-        gaps=tuple(map(relative, result.gaps)),
-        complete=result.complete,
-        file_count=result.file_count,
-        accounted=tuple(map(relative, result.accounted)),
-    )
-    return PlannedScan(tuple(map(relative, result.planned))), scan, result.evidence.trtexec_lines
