@@ -141,7 +141,8 @@ def test_the_plan_alone_shows_each_lost_observation_without_the_checksum(stored,
     paths = [path for key in document for path in paths_under(document[key], (key,)) if is_an_observation(path)]
     assert len(paths) > 100
     # Truncating a record drops its last field, which is a detail.
-    details = {"truncate": ("source", "target", "built", "ran", "engine_load", "y", "z", "test_relu", "test_relu_2")}
+    records = ("scan", "source", "target", "built", "ran", "engine_load", "y", "z", "test_relu", "test_relu_2")
+    details = {"truncate": records}
     still_green = [
         path
         for path in paths
@@ -237,7 +238,9 @@ def test_a_failure_is_excused_only_by_its_own_baselines(see):
 def test_one_of_our_own_tests_may_be_unsupported_but_may_not_skip(see):
     ours = {"snapshot::a": "passed"}
     assert gaps(see, cells=(cell("A", {**ours, "snapshot::b": "unsupported"}),)) == []
-    assert gaps(see, cells=(cell("A", {**ours, "snapshot::b": "not-run"}),)) == ["A: 1 test did not run: "]
+    assert gaps(see, cells=(cell("A", {**ours, "snapshot::b": "not-run"}),)) == [
+        "A: 1 of trtcompat's own tests did not run: "
+    ]
     assert gaps(see, cells=(cell("A", {"snapshot::b": "unsupported"}),)) == ["A: no test ran"]
     assert gaps(
         see, cells=(cell("A", ours),), plan=(PlannedCell("A", "no GPU", suites=("snapshot", "allocator")),)

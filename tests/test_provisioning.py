@@ -117,7 +117,7 @@ def test_pythons_that_pyenv_has_not_selected_come_last_on_the_path(tmp_path, mon
 def test_a_patch_release_without_a_wheel_is_scanned_but_not_run(user):
     user.write("trtcompat.toml", '[env.old]\ntensorrt = "v10.16"\n[env.new]\ntensorrt = "10.16.99"\n')
     user.write("app.py", "import tensorrt as trt\ntrt.Logger()\n")
-    ended = user("upgrade", "--from", "old", "--to", "new")
+    ended = user("upgrade", "--from", "old", "--to", "new", "--verbose")
     assert ended.code == 3
     assert "10.16.1.11 stands in for 10.16.99" in ended.output
     assert "the package index has no wheel of TensorRT 10.16.99" in ended.output
@@ -134,7 +134,7 @@ def compile_library(path, needs=None):
 
 def run_on(user, site):
     user.write("trtcompat.toml", f'[env.own]\npython = "{sys.executable}"\nvariables = {{ PYTHONPATH = "{site}" }}\n')
-    return user("run", "own", "--suite", "snapshot")
+    return user("run", "own", "--suite", "snapshot", "--verbose")
 
 
 @needs_compiler

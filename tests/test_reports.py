@@ -27,12 +27,12 @@ def report(tmp_path_factory):
             list(Severity)[n % 3],
             f"name{n}",
             "gone",
-            "Do `this`.",
-            "Cause",
+            f"Do `this`. Then do part {n % 2}.",
+            f"Cause {n % 5}",
             "11.0",
             Location(f"src/f{n}.py", n + 1),
         )
-        for n in range(1998)
+        for n in range(4998)
     ]
     findings.append(
         Finding(
@@ -62,7 +62,7 @@ def files(report):
 
 def test_json_keeps_users_text_exactly(files):
     parsed = json.loads(files["report.json"])
-    assert (parsed["schema_version"], parsed["verdict"], len(parsed["findings"])) == (1, "breaks", 2000)
+    assert (parsed["schema_version"], parsed["verdict"], len(parsed["findings"])) == (1, "breaks", 5000)
     assert parsed["findings"][0]["subject"] == HOSTILE
 
 
@@ -77,14 +77,27 @@ def test_markdown_fits_a_comment_and_names_stay_text(files):
 
 def test_junit_parses_and_counts_its_failures(files):
     root = ElementTree.fromstring(files["junit.xml"])
-    assert int(root.get("failures")) == len(root.findall(".//failure")) == 668
+    assert int(root.get("failures")) == len(root.findall(".//failure")) == 1668
 
 
 def test_the_terminal_gets_no_escape_from_a_name(report, capsys, tmp_path):
-    print_summary(report, tmp_path)
+    print_summary(report, tmp_path, verbose=True)
     printed = capsys.readouterr().out
     assert "\\x1b[2J[bold]" in printed
     assert "\x1b" not in printed
+
+
+def test_the_terminal_gets_one_screen_and_each_remedy_is_said_once_for_its_cause(report, files, capsys):
+    print_summary(report, None)
+    brief = capsys.readouterr().out
+    assert (len(brief.splitlines()) <= 32, "1667 errors" in brief, "name1993" in brief) == (True, True, False)
+    print_summary(report, None, verbose=True)
+    whole = capsys.readouterr().out
+    assert "name1993" in whole
+    for text in (whole, files["report.md"], files["report.html"].replace("<code>this</code>", "`this`")):
+        assert (text.count("Do `this`."), text.count("Then do part 0.")) == (5, 5)
+        assert text.rindex("Findings") < text.rindex("Not verified") < text.rindex("Reference")
+        assert "depth" not in text
 
 
 def contrast(colors):
@@ -104,37 +117,76 @@ COLORS = """() => [...document.querySelectorAll("h1, h2, p, span, a, dt, th, pre
 })"""
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_html_in_a_browser(files, tmp_path):
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("needs Chromium")
     from playwright.sync_api import sync_playwright
 
-    (tmp_path / "report.html").write_text(files["report.html"])
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requests, complaints = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto((tmp_path / "report.html").as_uri())
-        shown = page.locator(".filterable article:not([hidden])")
-        assert shown.count() == 2000
-        page.uncheck("input[value=note]")
-        assert shown.count() == 1334
-        page.select_option("select", "rule-1")
-        assert shown.count() == 333
-        page.fill("[type=search]", "F1993.PY gone")
-        assert (shown.count(), page.inner_text("output")) == (1, "1 of 2000")
-        assert "name1993" in shown.inner_text()
-        assert page.evaluate("[window.hit, document.images.length, document.scripts.length]") == [None, 0, 1]
-        assert "<script>window.hit=1</script>" in page.inner_text("main")
-        backgrounds = set()
-        for scheme in ("light", "dark"):
-            page.emulate_media(color_scheme=scheme)
-            assert min(map(contrast, page.evaluate(COLORS))) >= 4.5
-            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-        assert len(backgrounds) == 2
-        page.set_viewport_size({"width": 420, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 420
-        assert (requests, complaints) == ([(tmp_path / "report.html").as_uri()], [])
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser, files, tmp_path):
+    (tmp_path / "report.html").write_text(files["report.html"])
+    page, requests, complaints = browser.new_page(viewport={"width": 1280, "height": 720}), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.goto((tmp_path / "report.html").as_uri())
+    yield page
+    assert (requests, complaints) == ([(tmp_path / "report.html").as_uri()], [])
+    page.close()
+
+
+def test_the_first_screen_has_every_row_and_names_stay_text(page):
+    assert page.locator(".summary tr").count() == 6
+    assert page.locator("#steps li").first.bounding_box()["y"] < 720
+    sections = page.eval_on_selector_all("section", "all => all.map((one) => one.id)")
+    assert sections == ["summary", "steps", "findings", "models", "gaps", "reference"]
+    assert page.locator("#reference details[open]").count() == 0
+    assert page.evaluate("[window.hit, document.images.length, document.scripts.length]") == [None, 0, 1]
+    assert "<script>window.hit=1</script>" in page.inner_text("main")
+
+
+def test_five_thousand_findings_can_be_filtered(page):
+    shown = page.locator("#findings article:not([hidden])")
+    assert (shown.count(), page.evaluate("document.body.scrollHeight") < 10_000) == (5000, True)
+    page.uncheck("input[value=note]")
+    assert shown.count() == 3334
+    page.select_option("select", "rule-1")
+    assert shown.count() == 833
+    page.fill("[type=search]", "F1993.PY gone")
+    assert (shown.count(), page.inner_text("output")) == (1, "1 of 5000")
+    assert all(text in page.inner_text("#findings") for text in ("name1993", "Do this.", "Then do part 1."))
+    assert "Then do part 0." not in page.inner_text("#findings")
+
+
+def test_it_reads_in_the_dark_on_a_phone_and_on_paper(page):
+    backgrounds = []
+    for media, scheme in (("screen", "light"), ("screen", "dark"), ("print", "dark")):
+        page.emulate_media(media=media, color_scheme=scheme)
+        assert min(map(contrast, page.evaluate(COLORS))) >= 4.5
+        backgrounds.append(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert backgrounds[0] == backgrounds[2] != backgrounds[1]
+    page.evaluate("document.querySelector('#models details').open = false; dispatchEvent(new Event('beforeprint'))")
+    assert (page.is_visible("#models svg"), page.is_visible(".filters")) == (True, False)
+    page.emulate_media(media="screen")
+    page.set_viewport_size({"width": 340, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_the_keyboard_reaches_a_model_and_its_plots(page):
+    for _ in range(10):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.hash") == "#models":
+            break
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    for is_open in (False, True):
+        page.keyboard.press("Enter")
+        assert page.is_visible("#models svg") == is_open
 
 
 def stored(user, name):
@@ -161,6 +213,15 @@ def test_a_report_on_its_own_is_rendered_whole(user):
     assert (ended.code, ended.report) == (0, json.loads(example.read_text()))
     assert "segfaults" in (ended.out / "report.html").read_text()
     assert user("report", example, "--atol", "1").code == 2
+
+
+def test_a_report_from_before_the_summary_opens_and_is_not_shown_as_all_clear(user):
+    old = json.loads((REPOSITORY / "docs/example-report.json").read_text())
+    for key in ("project", "summary", "steps", "changes", "rewritable"):
+        del old[key]
+    user.write("old.json", json.dumps({**old, "scope": "suites pass"}))
+    ended = user("report", "old.json")
+    assert (ended.code, "suites pass" in ended.output, "as far as checked" in ended.output) == (0, True, True)
 
 
 def test_a_stored_upgrade_is_judged_again_with_other_tolerances(user):

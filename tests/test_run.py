@@ -28,14 +28,14 @@ def comparable(report):
     for cell in report["cells"]:
         for test in cell["tests"]:
             test["seconds"] = 0
-    return {**report, "created": ""}
+    return {**report, "created": "", "changes": None}
 
 
 def test_nox_and_tox_give_one_report_of_observed_differences(user):
     for name in ("noxfile.py", "toxfile.py", "tox.toml"):
         shutil.copy(REPOSITORY / name, user.folder)
     assert user("-s", "trt10-int32", program=NOX).code == 0
-    ended = user("-s", "trt10", "trt11", program=NOX)
+    ended = user("-s", "trt10", "trt11", "--", "--verbose", program=NOX)
     report = ended.report
     assert (ended.code, report["verdict"], report["depth"]) == (0, "compatible", "api")
     assert [cell["label"] for cell in report["cells"]] == ["trt10", "trt11"]
@@ -210,7 +210,7 @@ def wheelhouse(tmp_path_factory):
 
 
 def test_offline_it_goes_as_deep_as_the_wheelhouse_allows(user, wheelhouse):
-    ended = user("run", "rtx-1.6", "rtx-1.4", "--wheelhouse", wheelhouse, TRTCOMPAT_CACHE=user.home / "fresh")
+    ended = user("run", "rtx-1.6", "rtx-1.4", "-v", "--wheelhouse", wheelhouse, TRTCOMPAT_CACHE=user.home / "fresh")
     assert ended.code == 3
     assert {cell["label"]: cell["depth"] for cell in ended.report["cells"]} == {"rtx-1.4": None, "rtx-1.6": "api"}
     assert "its libraries could not be installed" in ended.output
@@ -241,7 +241,7 @@ def test_an_existing_interpreter_is_used_and_left_alone(user, interpreter):
     ended = user("run", "mine", "--require", "api")
     assert (ended.code, ended.report["cells"][0]["environment"]["release"]) == (0, "rtx-1.6.1.120")
     assert sorted(interpreter.glob("lib/*/site-packages/*")) == before
-    broken = user("run", "wrong", "gone")
+    broken = user("run", "wrong", "gone", "--verbose")
     assert broken.code == 3
     assert "not rtx-1.4" in broken.output
     assert "/no/python did not start" in broken.output

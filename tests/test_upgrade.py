@@ -44,7 +44,7 @@ def test_the_walk_through(project):
         f["location"]["file"] for f in report["findings"] if f["location"]
     }
     assert "models/align.onnx" in [gap["subject"] for gap in report["not_verified"] if gap["blocking"]]
-    assert ended.output.index("To do") < ended.output.index("Findings") < ended.output.index("Not verified")
+    assert ended.output.index("5 errors in 3 files") < ended.output.index("Next steps")
 
 
 def test_a_clean_project_is_compatible_only_as_deep_as_it_ran(user):

@@ -74,10 +74,7 @@ class Commands:
         return self._line("run", [shell_word(self._run.target)], options)
 
     def _on_a_model(self, command: str, model: Model, options: list[str]) -> tuple[str, ...]:
-        path = model.source.file.path
-        if not path.lower().endswith(".onnx"):  # It was captured from a program.
-            return ()
-        return self._line(command, [self._path(path)], [*options, *self._matrix()])
+        return self._line(command, [self._path(model.source.file.path)], [*options, *self._matrix()])
 
     def _build_options(self, settings: ModelSettings) -> Iterator[str]:
         yield from ("--from", shell_word(self._run.source), "--to", shell_word(self._run.target))

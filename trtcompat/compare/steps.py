@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
 from typing import get_args
 
 from trtcompat.compare.areas import area_of, is_from_the_scan
@@ -50,6 +51,13 @@ class _Steps:
     def __init__(self, run: Run, report: Report) -> None:
         self._run, self._report, self._commands = run, report, Commands(run)
         self._models = {one.model.name: one.model for one in run.comparisons}
+        self._plain_models = {
+            one.model.name
+            for one in run.comparisons
+            if PurePath(one.model.name).name == PurePath(one.model.source.file.path).name
+            and not one.target.built.is_stored
+        }
+        """Those that are an ONNX file as it stands, and not a further profile, a program's engine or a stored one."""
         rewritable = set(report.rewritable or ())
         active = {
             n: one for n, one in enumerate(report.findings) if one.severity is not Severity.NOTE and not one.waiver
@@ -62,8 +70,8 @@ class _Steps:
         """The option by which the last step names what an earlier one has converted."""
 
     def in_order(self) -> Iterator[NextStep]:
-        work = [*self._platform(), *self._fix(), *self._by_hand(), *self._convert(), *self._on_models()]
-        work += [*self._tests(), *self._review(), *self._close_gaps()]
+        work = [*self._platform(), *self._add_models(), *self._fix(), *self._by_hand(), *self._convert()]
+        work += [*self._on_models(), *self._tests(), *self._review(), *self._close_gaps()]
         yield from work
         yield from self._run_again(after_work=bool(work))
 
@@ -89,8 +97,9 @@ class _Steps:
         if found := self._take(filter(is_from_the_scan, self._open)):
             which = " that `fix` cannot" if self._report.rewritable is not None else ""
             title = f"Correct {plural(len(found), 'error')}{which}"
-            detail = _first(found) if len(found) == 1 else ""
-            yield NextStep(title, Doer.PERSON, detail, self._commands.on_the_source("scan"), _causes(found))
+            detail = "`trtcompat fix` may rewrite some." if not which else _first(found) if len(found) == 1 else ""
+            commands = self._commands.on_the_source("scan") or self._in_detail()
+            yield NextStep(title, Doer.PERSON, detail, commands, _causes(found))
         if found := self._take(one for one in self._open if one.rule == FLAG_REMOVED):
             places = _some(f"{one.subject} in {one.location.file}" for one in found if one.location)
             detail = (
@@ -100,18 +109,19 @@ class _Steps:
             yield NextStep("Give the models back their low precision", Doer.PERSON, detail, commands, _causes(found))
 
     def _convert(self) -> Iterator[NextStep]:
-        lost = [one for one in self._open if one.rule == "precision-lost"]
+        files = {name: model.source.file.path for name, model in self._models.items()}
+        lost = [one for one in self._open if one.rule == "precision-lost" and one.subject in files]
         preview = self._run.scan.fix if self._run.scan and self._rewritable else None
         wanted = dict(preview.precisions) if preview else {}
         wanted |= {one.subject: self._models[one.subject].settings.precision or "" for one in lost}
         due = {
             name: precision
             for name, precision in wanted.items()
-            if (model := self._models.get(name)) and _needs_conversion(model, precision)
+            if name in self._plain_models and _needs_conversion(self._models[name], precision)
         }
         if not due:
             return
-        found = self._take(one for one in lost if one.subject in due)
+        found = self._take(one for one in lost if files[one.subject] in {files[name] for name in due})
         title = f"Convert {_some(due)} to {' and '.join(sorted({one.upper() for one in due.values()}))}"
         each = tuple(
             line for name in list(due)[:_MOST_NAMED] for line in self._commands.convert(self._models[name], due[name])
@@ -138,7 +148,7 @@ class _Steps:
                 yield NextStep(title.format(_some(names)), Doer.PERSON, _first(found), commands, _causes(found))
 
     def _look_into(self, finding: Finding) -> tuple[str, ...]:
-        model = self._models.get(finding.subject)
+        model = self._models[finding.subject] if finding.subject in self._plain_models else None
         if model and finding.rule in _REDUCIBLE and not model.is_converted:
             return self._commands.reduce(model)
         return self._commands.check(model) if model and self._run.command == "upgrade" else self._in_detail()
@@ -165,16 +175,24 @@ class _Steps:
     def _close_gaps(self) -> Iterator[NextStep]:
         """Those that running it again on a GPU does not close."""
         gaps = [gap for gap in self._report.not_verified if gap.blocking and gap.remedy != USE_A_GPU]
-        if gaps and not self._run.unfinished:
+        others = [gap for gap in gaps if gap.rule != "scan-incomplete"]
+        if len(others) < len(gaps) and self._run.scan:
+            missed = "; ".join(gap.rstrip(".") for gap in self._run.scan.gaps[:_MOST_NAMED])
+            title = "Correct, exclude or waive what the scan could not check"
+            yield NextStep(title, Doer.PERSON, missed, self._commands.on_the_source("scan") or self._in_detail())
+        if others and not self._run.unfinished:
             subjects: dict[tuple[str, str], list[str]] = defaultdict(list)
-            for gap in gaps:
+            for gap in others:
                 subjects[gap.reason, gap.remedy].append(gap.subject)
             ((reason, remedy), names), more = next(iter(subjects.items())), len(subjects) - 1
             detail = f"{_some(names)}: {reason.rstrip('.')}. {remedy}".strip() + (f" ({more} more)" if more else "")
-            yield NextStep("Clear what kept the checks from finishing", Doer.PERSON, detail, self._in_detail())
+            yield NextStep("Remove what kept the checks from an answer", Doer.PERSON, detail, self._in_detail())
+
+    def _add_models(self) -> Iterator[NextStep]:
+        """It comes before `fix`, which removes a precision flag only if it has a model to record the precision for."""
         if self._run.command == "upgrade" and not (self._models or self._run.bad_inputs or self._run.unfinished):
-            detail = "Export those that you deploy into the project, so that they are built and compared."
-            yield NextStep("Add your ONNX models", Doer.PERSON, detail)
+            detail = "Export those that you deploy into the project. This command lists the ones that it finds."
+            yield NextStep("Add your ONNX models", Doer.PERSON, detail, self._commands.again("--dry-run"))
 
     def _run_again(self, *, after_work: bool) -> Iterator[NextStep]:
         report, unchecked = self._report, {row.area for row in self._report.summary if row.state is State.NOT_CHECKED}

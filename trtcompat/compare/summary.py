@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from trtcompat.compare.areas import MODEL_AREAS, area_of
 from trtcompat.compare.results import Area, Gap, Report, Row, State
+from trtcompat.compare.suites import USE_A_GPU, remedy_for
 from trtcompat.compare.tests import JudgedCell
 from trtcompat.findings import Finding, Severity, Verdict
 from trtcompat.protocol import Depth, Outcome, Step
@@ -95,6 +96,8 @@ def _concerns(gap: Gap, area: Area, seen: Comparison) -> bool:
         return False  # The releases were compared with each other.
     if gap.rule == "conversion-unchecked" and not (gap.blocking or gap.waiver):
         return False  # So were the engines of the two models.
+    if gap.rule == "precision-unchecked" and seen.target.built.is_stored and Check.LATENCY in seen.checks:
+        return False  # A lost precision would show in the timings.
     return (area_of(gap) if gap.rule else Area.ACCURACY) is area
 
 
@@ -162,7 +165,7 @@ def _scanned(run: Run) -> Iterator[Row]:
         elif scan.machines:
             yield Row(Area.PLATFORM, State.FINE, f"no errors in pins and images, or for {', '.join(scan.machines)}")
         else:
-            yield Row(Area.PLATFORM, State.FINE, "no errors in pins and images (no --deploy-gpu was named)")
+            yield Row(Area.PLATFORM, State.FINE, "no errors in pins and images (GPUs need --deploy-gpu)")
 
 
 def _checked_models(area: Area, run: Run, report: Report) -> Row:
@@ -181,6 +184,8 @@ def _checked_models(area: Area, run: Run, report: Report) -> Row:
     if not unchecked:
         gpus = ", ".join(dict.fromkeys(model.place.gpu.name for model in report.models if model.place.gpu))
         where = f" on {gpus}" if gpus and area is Area.BUILDS else ""
+        if area is Area.BUILDS and all(one.target.built.is_stored for one in run.comparisons):
+            return Row(area, State.FINE, "nothing was built: your own engines were loaded")
         return Row(area, State.FINE, f"{plural(len(reasons), 'model')} {_ALL_IS_WELL[area]}{where}")
     counts = Counter(unchecked.values())
     reason = counts.most_common(1)[0][0]
@@ -201,7 +206,8 @@ def _your_tests(cells: Sequence[JudgedCell], gaps: Sequence[Gap]) -> Row:
     names = {test.id for _, test in results}
     passed = names - {test.id for _, test in results if test.outcome is not Outcome.PASSED}
     releases = ", ".join(dict.fromkeys(cell.seen.environment.name for cell in later))
-    told = f"{len(passed)} of your {plural(len(names), 'test')} passed under {releases}"
+    share = plural(len(names), "test") if passed == names else f"{len(passed)} of {plural(len(names), 'test')}"
+    told = f"{share} of yours passed under {releases}"
     # Where nothing can be executed, a test that skips itself may well do so for want of a GPU.
     waiting = {
         test.id for cell, test in results if test.outcome is Outcome.NOT_RUN and cell.seen.depth is not Depth.EXECUTE
@@ -221,8 +227,10 @@ def _own_suites(cells: Sequence[JudgedCell], report: Report) -> Row:
     if report.operator_counts:
         told.append(f"{plural(len({row.operator for row in report.operators}), 'operator')} changed or wrong")
     if waiting:
-        has_gpu = any(cell.seen.place.gpu for cell in cells)
-        told.append(f"{len(waiting)} did not run" if has_gpu else f"{len(waiting)} need a GPU")
+        stopped = [cell.seen for cell, test in results if test.outcome is Outcome.NOT_RUN]
+        faulty = [seen for seen in stopped if remedy_for(seen.environment, seen.place) != USE_A_GPU]
+        why = f"did not run: {faulty[0].environment.shortfall or faulty[0].limit}".removesuffix(": ") if faulty else ""
+        told.append(f"{len(waiting)} {why or 'need a GPU'}")
     blocking = [gap for gap in report.not_verified if gap.blocking]
     if blocking and not waiting:
         told.append(f"{blocking[0].subject}: {blocking[0].reason}")

@@ -61,7 +61,7 @@ def judge_run(run: Run, blobs: Blobs) -> Report:
     report = Report(
         schema_version=SCHEMA_VERSION,
         verdict=_decide(findings, gaps),
-        depth=_shallowest([*(cell.depth for cell in run.cells), *(model.depth for model in models)], run),
+        depth=_reached_by_all([*(cell.depth for cell in run.cells), *(model.depth for model in models)], run),
         scope="",
         command=run.command,
         source=run.source,
@@ -104,7 +104,7 @@ def _decide(findings: Iterable[Finding], gaps: Iterable[Gap]) -> Verdict:
     return decide(findings, complete=not any(gap.blocking for gap in gaps))
 
 
-def _shallowest(depths: list[Depth | None], run: Run) -> Depth | None:
+def _reached_by_all(depths: list[Depth | None], run: Run) -> Depth | None:
     """None if nothing ran. A scan alone counts as the `api` depth."""
     if not any(depths):
         return Depth.API if run.scan and not depths else None
@@ -178,9 +178,12 @@ def _scan_items(run: Run) -> Iterator[Item]:
         for reason in run.scan.gaps:
             yield Gap(subject="source", reason=reason, blocking=False)
         if not run.scan.complete:
-            reason = "part of it could not be checked, as the other entries for the source say"
+            reason = "the scan could not check all of it"
             yield Gap(
-                subject="source", reason=reason, remedy="Fix, exclude or review that part.", rule="scan-incomplete"
+                subject="source",
+                reason=reason,
+                remedy="Correct or exclude what it missed, or read that yourself and waive this.",
+                rule="scan-incomplete",
             )
 
 

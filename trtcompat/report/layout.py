@@ -109,7 +109,7 @@ def _gaps(report: Report) -> Iterator[Entry]:
     subjects: dict[tuple[str, str, str, str], list[str]] = defaultdict(list)
     remedies: dict[tuple[str, str, str, str], str] = {}
     for gap in sorted(report.not_verified, key=lambda gap: gap.own_suites):
-        key = ("waived" if gap.waiver else "required" if gap.blocking else "optional", gap.reason, gap.rule, gap.waiver)
+        key = ("waived" if gap.waiver else "required" if gap.blocking else "noted", gap.reason, gap.rule, gap.waiver)
         subjects[key].append(gap.subject)
         remedies[key] = gap.remedy
     said = ""
