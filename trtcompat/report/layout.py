@@ -76,7 +76,7 @@ def _notes(report: Report) -> Iterator[str]:
         if finding.rule == "api-differs":
             yield f"Names in the API, {finding.subject}: {finding.message}. {finding.remedy}"
     if report.behaviours and report.command != "upgrade":
-        yield f"Behaviour that differs: {'; '.join(dict.fromkeys(one.fact for one in report.behaviours))}."
+        yield f"The tests saw {plural(len(report.behaviours), 'difference')} in behaviour, listed under Reference."
 
 
 def _since(changes: Changes, findings: Sequence[Finding]) -> Since:
