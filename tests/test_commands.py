@@ -110,6 +110,14 @@ def test_a_program_that_shows_nothing_is_incomplete_and_says_why(project):
     assert project("check", "--command", "python a.py && python b.py", *BUILT).code == 2
 
 
+HOOK = """
+import sys
+class Finder:
+    def find_spec(self, name, path=None, target=None):
+        sys.imports_seen.append(name)
+sys.imports_seen = []
+sys.meta_path.insert(0, Finder())
+"""
 API_NETWORK = """
 import tensorrt as trt
 builder = trt.Builder(trt.Logger())
@@ -148,3 +156,18 @@ def test_upgrade_runs_the_matrix_files_commands_polygraphy_too_and_on_a_fleet(pr
     assert not (project.folder / "m.plan").exists()
     programs = [file.read_text() for file in project.shared.glob("environments/*/bin/polygraphy")]
     assert [str(project.home) in text for text in programs] == [False, False]
+
+
+def test_an_interpreters_own_start_up_hook_still_runs_and_sees_the_import(project):
+    project.write("site/sitecustomize.py", HOOK)
+    environment = f'tensorrt = "rtx-1.6"\nvariables = {{ PYTHONPATH = "{project.folder / "site"}" }}\n'
+    project.write("trtcompat.toml", f"[env.hooked]\n{environment}")
+    command = script(project, "build.py", "assert 'tensorrt_rtx' in sys.imports_seen")
+    assert project("check", *command, "--from", "hooked", "--to", "hooked", "--require", "build").code == 0
+
+
+def test_a_waiver_for_old_failures_does_not_hide_one_that_may_be_new(project):
+    project.write("trtcompat.toml", '[[waive]]\nrule = "fails-in-both"\nreason = "known"\n')
+    command = script(project, "build.py", "sys.exit(1) if IS_NEW else __import__('time').sleep(600)")
+    ended = project("check", *command, *BUILT, "--timeout", "3")
+    assert any("it fails under rtx-1.6" in gap for gap in ended.gaps())

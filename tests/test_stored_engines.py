@@ -4,9 +4,14 @@ import graphs
 import numpy as np
 import pytest
 from driving import CROSSING
+from msgspec.structs import replace
+from observing import TRUTH, with_engines
 from own_engines import build_engines
 
+from trtcompat.protocol.values import UNDISCLOSED
 from trtcompat.runtime.layouts import Layout
+from trtcompat.store.observations import Timings
+from trtcompat.store.settings import Check
 
 
 def test_a_file_that_cannot_be_its_releases_engine_is_named_and_nothing_is_compatible(user):
@@ -47,3 +52,22 @@ def test_values_lie_where_tensorrts_formats_say(layout, arrange):
 
 def padded(values, channels):
     return np.pad(values, [(0, 0), (0, channels - values.shape[1]), (0, 0), (0, 0)])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "checks", "verdict", "words"),
+    [
+        ({"fp16": 9}, {"fp16": 7, UNDISCLOSED: 1}, (), "compatible", "FP16 (9 of 9 layers) -> FP16 (7 of 8 layers)"),
+        ({"fp32": 9}, {UNDISCLOSED: 9}, (), "compatible", "FP32 (9 of 9 layers) -> undisclosed"),
+        ({"fp16": 9}, {"fp32": 9}, (), "breaks", "FP16 is lost"),
+        ({"fp16": 9}, {"fp32": 8, UNDISCLOSED: 1}, (), "incomplete", "do not say which precision"),
+        ({UNDISCLOSED: 9}, {"fp32": 9}, (), "incomplete", "do not say which precision"),
+        ({}, {}, (Check.LATENCY,), "compatible", "do not say which precision"),
+    ],
+)
+def test_a_stored_engines_precision_is_only_what_its_layers_say(see, old, new, checks, verdict, words):
+    timings = Timings((1.0,) * 3, (1.0,) * 3)
+    seen = see.comparison(TRUTH, TRUTH, TRUTH, checks=(Check.PRECISION, *checks), timings=timings)
+    source, target = (replace(side, built=replace(side.built, is_stored=True)) for side in (seen.source, seen.target))
+    report = see.judge(with_engines(replace(seen, source=source, target=target), layer_precisions=(old, new)))
+    assert (report.verdict, words in report.models[0].answers["precision"]) == (verdict, True)

@@ -141,3 +141,9 @@ def test_a_bad_cache_is_refused(tmp_path, content, words):
         (tmp_path / "cache").write_bytes(content)
     with pytest.raises(InputError, match=words):
         read_cache(tmp_path / "cache")
+
+
+def test_a_quantized_convolution_states_its_kernel_shape_for_tensorrt_8(tmp_path):
+    model = Converted(tmp_path, residual_block(), "int8", [{"x": normal(1, 16, 8, 8)}]).model
+    shapes = {one.name: list(a.ints) for one in model.graph.node for a in one.attribute if a.name == "kernel_shape"}
+    assert shapes == {"first": [3, 3], "second": [3, 3], "up": [2, 2]}

@@ -118,7 +118,8 @@ def test_a_calibration_cache_gives_int8_to_the_builder_and_to_a_conversion(user)
     )
     ended = user("check", "--trtexec", "--onnx=m.onnx --int8 --calib=scales", "--to-model", "q.onnx", *ITSELF, *UNTIMED)
     (seen,) = json.loads((ended.out / "run.json").read_text())["comparisons"]
-    assert ["int8" in seen[side]["ran"]["layer_precisions"] for side in ("source", "target")] == [True, True]
+    assert "int8" in seen["source"]["built"]["precisions"]  # For so small a model the builder may find FP32 faster.
+    assert set(seen["target"]["ran"]["layer_precisions"]) == {"int8"}
     assert ended.code == 0
 
 

@@ -9,6 +9,7 @@ from trtcompat.compare.results import Item
 from trtcompat.compare.rules import ERROR, NOTE, RULES, WARNING
 from trtcompat.compare.suites import remedy_for
 from trtcompat.protocol import Depth, Step
+from trtcompat.quirks import Quirk, has_quirk
 from trtcompat.store.observations import Built, Ran
 from trtcompat.text import TextEnum
 
@@ -101,7 +102,11 @@ def _judge(pair: Pair, verb: str, needs: Depth, old: Built | Ran, new: Built | R
 
 def _remedy_for_a_regression(pair: Pair, rule: str) -> str:
     remedy = RULES[rule][1]
-    if pair.seen.model.is_converted:
+    file, release = pair.seen.model.target, pair.seen.target.environment.parsed_release
+    has_int8_convolutions = "int8" in file.precisions and "Conv" in file.operators
+    if has_int8_convolutions and release and has_quirk(Quirk.NO_INT8_CONVOLUTIONS, release):
+        remedy = f"{Quirk.NO_INT8_CONVOLUTIONS.value}: move to a later release, or use FP16."
+    elif pair.seen.model.is_converted:
         remedy = (
             f"{pair.new} was given {pair.converted_file}, so suspect the conversion first: check the original without "
             "--to-model or to_model, and if that works, convert it with `trtcompat convert`."
