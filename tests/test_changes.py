@@ -12,7 +12,7 @@ from trtcompat.protocol import Step
 from trtcompat.releases import parse_release
 from trtcompat.store.observations import Gpu, Place, Timings
 from trtcompat.store.runs import new_run
-from trtcompat.store.settings import Check
+from trtcompat.store.settings import Check, ModelSettings
 from trtcompat.workflows.merge import merge
 from trtcompat.workflows.options import Options
 from trtcompat.workflows.origin import origin_of
@@ -123,6 +123,14 @@ def test_a_model_is_fixed_only_by_the_check_that_found_it_on_the_same_gpu(folder
     assert again(Step.NOT_RUN) == again([1], gpu="another") == ([], ["outputs-changed", "slower"])
 
 
+@pytest.mark.parametrize(("precisions", "kind"), [("fp16", "fixed"), ("fp32", "not_rechecked")])
+def test_a_lost_precision_is_not_fixed_by_no_longer_asking_for_it(folder, precisions, kind):
+    asked = folder.see.comparison([1], [1], checks=(Check.PRECISION,), settings=ModelSettings(precision="fp16"))
+    assert folder.publish("check", comparisons=(asked,)).verdict == "breaks"
+    later = folder.see.comparison([1], [1], checks=(Check.PRECISION,), precisions=("fp32", precisions))
+    assert counts(folder.publish("check", comparisons=(later,))) == {kind: 1}
+
+
 @pytest.mark.parametrize(("outcome", "kind"), [("passed", "fixed"), ("not-run", "not_rechecked"), ("failed", "left")])
 def test_a_test_is_fixed_only_by_passing(folder, outcome, kind):
     folder.publish("run", "", "", cells=(cell("B", {"t.py::a": "failed"}),))
@@ -157,7 +165,6 @@ def test_it_stays_whatever_else_happens_in_the_folder_until_the_flag_is_back(fol
     folder.write("a.py", HEAD)
     for meanwhile in (
         lambda: folder.upgrade(target="10.16"),
-        lambda: folder.upgrade(exclude=("a.py",)),
         lambda: folder.publish("run", "", "", cells=(cell("B", {"t.py::a": "passed"}),)),
         lambda: withdraw(as_unfinished(new_run("upgrade"), "it was refused"), folder.out),
         lambda: merge([folder.out], "", "", {}, Options(load_matrix(start=folder.root), folder.out)),
@@ -166,7 +173,11 @@ def test_it_stays_whatever_else_happens_in_the_folder_until_the_flag_is_back(fol
     ):
         meanwhile()
         assert removed(folder.upgrade()) == ["a.py BuilderFlag.FP16"]
-    assert removed(folder.upgrade(target="11.1")) == ["a.py BuilderFlag.FP16"]
+    assert (
+        removed(folder.upgrade(target="11.1"))
+        == removed(folder.upgrade(exclude=("a.py",)))
+        == ["a.py BuilderFlag.FP16"]
+    )
     assert merge([folder.out], "", "", {}, Options(load_matrix(start=folder.root), None)).report.verdict == "breaks"
     folder.write("moved.py", HEAD + FLAG)
     assert removed(folder.upgrade()) == []
@@ -196,6 +207,15 @@ def test_a_conversion_a_recorded_precision_or_a_waiver_ends_it_for_the_model_tha
     assert removed(upgrade()) == ["build.sh --fp16"]
     folder.write("trtcompat.toml", f'[[waive]]\nrule = "{REMOVED}"\nfile = "build.sh"\nreason = "FP32 will do."\n')
     assert upgrade().verdict == "compatible"
+
+
+def test_a_flag_in_a_file_that_is_left_out_has_not_vanished(folder):
+    folder.write("other.py", "")
+    folder.write("a.py", HEAD + FLAG)
+    folder.upgrade()
+    assert counts(folder.upgrade(exclude=("a.py",))) == {"not_rechecked": 1}
+    folder.write("a.py", HEAD)
+    assert removed(folder.upgrade()) == ["a.py BuilderFlag.FP16"]
 
 
 @pytest.mark.parametrize(

@@ -148,6 +148,8 @@ def test_the_first_screen_has_every_row_and_names_stay_text(page):
     assert page.locator("#reference details[open]").count() == 0
     assert page.evaluate("[window.hit, document.images.length, document.scripts.length]") == [None, 0, 1]
     assert "<script>window.hit=1</script>" in page.inner_text("main")
+    page.click("#steps a:text('Cause 3')")
+    assert page.locator("#findings .group[open] h3").all_inner_texts() == ["Cause 3"]
 
 
 def test_five_thousand_findings_can_be_filtered(page):

@@ -11,16 +11,17 @@ from trtcompat.compare.summary import why_unchecked
 from trtcompat.compare.tests import TEST_RULES
 from trtcompat.findings import Finding, Severity
 from trtcompat.protocol import Outcome, Step
+from trtcompat.protocol.values import UNDISCLOSED
 from trtcompat.store.observations import EarlierRun, Past, Run
 from trtcompat.store.settings import Check
 
 if TYPE_CHECKING:
     from trtcompat.compare.models import ModelJudgement
 
+_FULL_PRECISIONS = {"fp32", "tf32"}
 _CHECK_THAT_FINDS = {
     "contract-changed": Check.CONTRACT,
     "contract-departs": Check.CONTRACT,
-    "precision-lost": Check.PRECISION,
     "slower": Check.LATENCY,
 }
 _CHECK_THAT_RUNS = {"bigger": Check.MEMORY, "precision-unused": Check.PRECISION, "engine-needs-rebuild": Check.ENGINE}
@@ -84,7 +85,7 @@ def _flags_without_conversion(run: Run, past: Past, report: Report) -> set[tuple
     """Their places. A waiver, or a recorded FP32, says that no conversion is wanted."""
     waived = {_place(one) for one in report.findings if one.rule == FLAG_REMOVED and one.waiver}
     raised = {_place(one) for one in report.findings if one.rule == FLAG_REMOVED}
-    wanted = set(run.scan.recorded_precisions.values()) - {"fp32", "tf32"} if run.scan else set()
+    wanted = set(run.scan.recorded_precisions.values()) - _FULL_PRECISIONS if run.scan else set()
     lacking = {_place(flag.finding) for flag in past.removed_flags if not has_conversion(flag, run)}
     return (lacking if wanted else raised) - waived
 
@@ -128,7 +129,16 @@ class _Rechecked:
         if programs := [one for one in self._run.programs if one.command == finding.subject]:
             return all(one.source.step is one.target.step is Step.OK for one in programs)
         models = [model for model in self._models if model.seen.model.name == finding.subject]
+        if finding.rule == "precision-lost":  # Merely no longer asking for the precision does not bring it back.
+            is_given_up = self._run.scan and self._run.scan.recorded_precisions.get(finding.subject) in _FULL_PRECISIONS
+            return bool(models) and all(is_given_up or _has_low_precision(model) for model in models)
         return bool(models) and all(_was_model_checked(model, finding) for model in models)
+
+
+def _has_low_precision(model: "ModelJudgement") -> bool:
+    target = model.seen.target
+    used = {*model.seen.model.target.precisions, *target.built.precisions, *target.ran.layer_precisions}
+    return Check.PRECISION in model.changed and bool(used - {*_FULL_PRECISIONS, UNDISCLOSED})
 
 
 def _was_model_checked(model: "ModelJudgement", finding: Finding) -> bool:

@@ -18,13 +18,14 @@ _REMEDY = (
 
 
 def judge_removed_flags(run: Run) -> Iterator[Finding]:
+    """A run that did not finish may lack the very models that would answer for a flag, and is never compatible."""
     recorded = run.scan.recorded_precisions if run.scan else {}
-    for flag in run.past.removed_flags if run.past else ():
+    for flag in run.past.removed_flags if run.past and not run.unfinished else ():
         if not (has_conversion(flag, run) or recorded.keys() & _models_of(flag, run)):
             kind, models = flag.precision.upper(), " or ".join(flag.models) or "any model"
             message = (
-                f"an earlier run saw this line ask for {kind}. It no longer does, and there is no conversion or "
-                f"recorded precision for {models}, so the engine would compute in FP32 without a word"
+                f"{flag.finding.subject} asked for {kind} here in an earlier run, and no longer does. There is no "
+                f"conversion or recorded precision for {models}, so its engine would silently compute in FP32"
             )
             finding = model_finding(
                 FLAG_REMOVED, ERROR, flag.finding.subject, message, flag.finding.release, _REMEDY.format(flag.precision)

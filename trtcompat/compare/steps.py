@@ -102,9 +102,7 @@ class _Steps:
             yield NextStep(title, Doer.PERSON, detail, commands, _causes(found))
         if found := self._take(one for one in self._open if one.rule == FLAG_REMOVED):
             places = _some(f"{one.subject} in {one.location.file}" for one in found if one.location)
-            detail = (
-                f"Gone, with no converted model: {places}. Record each model's `precision` in the matrix file first."
-            )
+            detail = f"Gone: {places}. Record each model's `precision` in the matrix file, and then run this."
             commands = self._commands.again("--convert")
             yield NextStep("Give the models back their low precision", Doer.PERSON, detail, commands, _causes(found))
 

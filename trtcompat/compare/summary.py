@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from trtcompat.compare.areas import MODEL_AREAS, area_of
+from trtcompat.compare.removed_flags import FLAG_REMOVED
 from trtcompat.compare.results import Area, Gap, Report, Row, State
 from trtcompat.compare.suites import USE_A_GPU, remedy_for
 from trtcompat.compare.tests import JudgedCell
@@ -28,7 +29,6 @@ _WHAT_IT_DOES = {
     "metric-dropped": "scores lower on your metric",
     "conversion-differs": "was harmed by its conversion",
     "precision-lost": "loses its low precision",
-    "precision-flag-removed": "was removed, and no model is converted",
     "slower": "is slower",
 }
 _ALL_IS_WELL = {
@@ -148,6 +148,8 @@ def _describe(area: Area, errors: Sequence[Finding]) -> str:
 def _in_brief(error: Finding) -> str:
     if area_of(error) in (Area.TESTS, Area.SUITES):
         return f"{error.subject} fails"
+    if error.rule == FLAG_REMOVED:
+        return "a precision flag is gone with no converted model, which leaves FP32"
     return f"{error.subject} {_WHAT_IT_DOES[error.rule]}" if error.rule in _WHAT_IT_DOES else error.message
 
 
@@ -165,7 +167,7 @@ def _scanned(run: Run) -> Iterator[Row]:
         elif scan.machines:
             yield Row(Area.PLATFORM, State.FINE, f"no errors in pins and images, or for {', '.join(scan.machines)}")
         else:
-            yield Row(Area.PLATFORM, State.FINE, "no errors in pins and images (GPUs need --deploy-gpu)")
+            yield Row(Area.PLATFORM, State.FINE, "no errors in pins and images; no deployment GPU is named")
 
 
 def _checked_models(area: Area, run: Run, report: Report) -> Row:

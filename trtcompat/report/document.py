@@ -7,7 +7,7 @@ from trtcompat.store.observations import TracePoint
 
 _TONES = {
     "good": ("compatible", "fine", "passed", "fixed"),
-    "bad": ("breaks", "error", "failed", "crashed", "timed-out", "removed", "new"),
+    "bad": ("breaks", "error", "failed", "crashed", "timed-out", "removed", "new", "not fixed"),
     "unsure": (
         *("incomplete", "compatible as far as checked", "not checked", "not checked again"),
         *("warning", "vendor-fault", "required", "renumbered", "changed"),

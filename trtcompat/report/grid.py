@@ -26,7 +26,7 @@ def statuses(rows: Iterable[Row]) -> list[Status]:
 
 
 def model_grid(report: Report) -> Grid:
-    """The models that break come first, and the first few of them are open."""
+    """The models that break come first, and on a single GPU the first few of them are open."""
     gpus = list(dict.fromkeys(model.place.gpu_name for model in report.models))
     by_name: dict[str, list[ModelResult]] = defaultdict(list)
     for model in report.models:
@@ -36,7 +36,7 @@ def model_grid(report: Report) -> Grid:
         GridRow(
             name,
             [[_panel(model) for model in by_name[name] if model.place.gpu_name == gpu] for gpu in gpus],
-            is_open=name in breaking[:_MOST_OPEN] or len(by_name) == 1,
+            is_open=len(by_name) == 1 or (len(gpus) == 1 and name in breaking[:_MOST_OPEN]),
         )
         for name in dict.fromkeys([*breaking, *by_name])
     ]

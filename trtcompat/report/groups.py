@@ -1,17 +1,18 @@
 """A report's findings grouped by cause, with each remedy said once."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from trtcompat.catalog.history import OFFER_OF_FIX
 from trtcompat.compare.results import Report
 from trtcompat.compare.todo import cause_of, sentences_of, shared_opening
-from trtcompat.findings import Finding, Severity
+from trtcompat.findings import Finding
 from trtcompat.report.document import Badge, Batch, Entry, Group
 from trtcompat.text import plural
 
-_FEW = 12
-"""In a report with no more findings than this, the warnings are open too."""
+_MOST_OPEN = 15
+"""Groups start open, errors first, while they hold no more findings than this. A longer report is a list of causes."""
 
 
 def group_findings(report: Report) -> list[Group]:
@@ -50,22 +51,26 @@ class _Grouping:
             if finding.rule not in ("api-differs", "first-change"):  # They are notes under the summary.
                 by_cause[cause_of(finding)].append(index)
 
-        def gravity(cause: str) -> tuple[bool, int, int]:
-            first = self._findings[by_cause[cause][0]]
-            return bool(first.waiver), first.severity.rank, -len(by_cause[cause])
+        causes = sorted(by_cause, key=lambda cause: (self._gravity_of(by_cause[cause][0]), -len(by_cause[cause])))
+        so_far = itertools.accumulate(len(by_cause[cause]) for cause in causes)
+        return [
+            self._group(cause, by_cause[cause], has_room=count <= _MOST_OPEN)
+            for cause, count in zip(causes, so_far, strict=True)
+        ]
 
-        return [self._group(cause, by_cause[cause]) for cause in sorted(by_cause, key=gravity)]
-
-    def _group(self, cause: str, members: Sequence[int]) -> Group:
+    def _group(self, cause: str, members: Sequence[int], *, has_room: bool) -> Group:
         first, counts = self._findings[members[0]], Counter(_badge(self._findings[one]).text for one in members)
         extent = ", ".join(f"{n} waived" if kind == "waived" else plural(n, kind) for kind, n in counts.items())
         rewritten = len(self._rewritable.intersection(members))
         if rewritten:
             share = f"{rewritten} of them" if rewritten < len(members) else "them all" if rewritten > 1 else "it"
             extent += f"; `fix` rewrites {share}"
-        least = Severity.WARNING if len(self._findings) <= _FEW else Severity.ERROR
-        batches = list(self._batches(members, mark_fix=rewritten < len(members)))
-        return Group(_badge(first), cause, extent, batches, not first.waiver and first.severity.rank <= least.rank)
+        by_hand_first = sorted(members, key=lambda one: (self._gravity_of(one), one in self._rewritable))
+        batches = list(self._batches(by_hand_first, mark_fix=rewritten < len(members)))
+        return Group(_badge(first), cause, extent, batches, has_room and _badge(first).tone != "plain")
+
+    def _gravity_of(self, index: int) -> tuple[bool, int]:
+        return bool(self._findings[index].waiver), self._findings[index].severity.rank
 
     def _batches(self, members: Sequence[int], *, mark_fix: bool) -> Iterator[Batch]:
         """Remedies that begin alike share their opening, and then each says what it adds."""

@@ -1,5 +1,6 @@
 """What a report says and in which order, for every format that people read."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -49,9 +50,16 @@ def lay_out(report: Report) -> Document:
 
 def _move(report: Report) -> str:
     if report.target:
-        return f"TensorRT {report.source} to {report.target}"
+        return f"TensorRT {_release(report.source, report)} to {_release(report.target, report)}"
     names = ", ".join(dict.fromkeys(cell.environment.name for cell in report.cells))
     return f"TensorRT {names}" if names else f"trtcompat {report.command}"
+
+
+def _release(name: str, report: Report) -> str:
+    """With the release that it stands for, if it is only the name of an environment."""
+    used = [*(cell.environment for cell in report.cells), *(s for m in report.models for s in (m.source, m.target))]
+    release = next((info.parsed_release for info in used if info.name == name), None)
+    return f"{release.short} ({name})" if release and not str(release).startswith(name) else name
 
 
 def _commit(report: Report) -> str:
@@ -84,9 +92,15 @@ def _since(changes: Changes, findings: Sequence[Finding]) -> Since:
     if changes.not_compared:
         return Since(when, f"not compared: {changes.not_compared}")
     new, left, waived = ([findings[index] for index in one] for one in (changes.new, changes.left, changes.waived))
+    reported = {finding.location for finding in new}
+    unconverted = [
+        dataclasses.replace(flag, message=f"{flag.subject} is gone")
+        for flag in changes.unconverted
+        if flag.location not in reported
+    ]
     kinds = (
         ("new", "", new),
-        ("new", "Precision flags that went with no converted model: this is not progress", changes.unconverted),
+        ("not fixed", "Precision flags that are gone, while their model is not converted yet", unconverted),
         ("fixed", "", changes.fixed),
         ("not checked again", "This run did not look for these, so they may still be there", changes.not_rechecked),
         ("waived", "", waived),

@@ -32,6 +32,8 @@ class _Project(Stored, frozen=True):
     """The last of each command and move, newest first."""
     flags: dict[str, list[PrecisionFlag]]
     """Every precision flag that was ever seen, by the flavor of the target."""
+    removed: dict[str, tuple[PrecisionFlag, ...]]
+    """Those of them that were found to be gone. They stay so even if their file is then left out of the scan."""
 
 
 class History:
@@ -56,8 +58,12 @@ class History:
             return os.path.isdir(root) and not os.path.lexists(root / file)
 
         read = set(run.scan.accounted if run.scan else ())
-        unseen = self._unseen_flags(run, project, run.past.removed_flags if run.past else ())
-        removed = tuple(flag for flag in unseen if _file(flag.finding) in read or is_gone(_file(flag.finding)))
+        carried = run.past.removed_flags if run.past else ()
+        unseen = self._unseen_flags(run, project, carried)
+        known_gone = {*project.removed.get(_flavor(run), ()), *carried}
+        removed = tuple(
+            flag for flag in unseen if flag in known_gone or _file(flag.finding) in read or is_gone(_file(flag.finding))
+        )
         alike = [one for one in project.runs if _is_same_task(one, now)]
         if earlier := next(
             (one for one in alike if set(one.subjects) & set(now.subjects) or run.command == "upgrade"), None
@@ -82,6 +88,7 @@ class History:
             present = [flag for flag, one in zip(run.scan.precision_flags, judged, strict=True) if not one.waiver]
             carried = run.past.removed_flags if run.past else ()
             project.flags[_flavor(run)] = [*self._unseen_flags(run, project, carried), *present]
+            project.removed[_flavor(run)] = carried
         if not run.unfinished:
             now = as_earlier_run(run, report.findings)
             project.runs[:] = [now, *(one for one in project.runs if not _is_same_task(one, now))][:_MOST_RUNS]
@@ -98,7 +105,7 @@ class History:
         return [flag for index, flag in enumerate(known) if index not in still_there]
 
     def _project(self, origin: Origin) -> _Project:
-        new = _Project(origin.root, self._from_folder(origin), runs=[], flags={})
+        new = _Project(origin.root, self._from_folder(origin), runs=[], flags={}, removed={})
         return next((one for one in self._projects if one.root == new.root or one.from_folder == new.from_folder), new)
 
     def _from_folder(self, origin: Origin) -> str:

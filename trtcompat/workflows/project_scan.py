@@ -74,6 +74,7 @@ def _preview_fix(project: Project, scanned: ScanResult, options: Options) -> Fix
         return FixPreview()
     from trtcompat.workflows.fix import fix
 
+    options.progress("finding out what `fix` would rewrite")
     matrix = options.matrix
     try:
         result = fix(
