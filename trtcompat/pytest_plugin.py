@@ -67,7 +67,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if needed is not Depth.API:
         reached = reach(line, Depth(item.config.getoption("--trt-max-depth")))
         if not reached.depth.reaches(needed):
-            pytest.skip(f"{NOT_RUN}needs {needed} depth, and {reached.reason}")
+            pytest.skip(f"{NOT_RUN}needs to {needed} an engine, and {reached.reason}")
     for marker in list(item.iter_markers("trt_fault")):
         if found := occurrence(marker.args[0], line.release):
             # A fault that nobody could try on this release is neither demanded nor held against it.
@@ -85,7 +85,7 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
         reached = reach(_line(), Depth(item.config.getoption("--trt-max-depth")))
         if reached.depth is Depth.API:
             report.outcome = "skipped"
-            report.longrepr = (str(item.path), 0, f"{NOT_RUN}needs build depth or more, and {reached.reason}")
+            report.longrepr = (str(item.path), 0, f"{NOT_RUN}needs to build an engine, and {reached.reason}")
 
 
 def _line() -> ApiLine:

@@ -112,7 +112,7 @@ def _gaps(cell: JudgedCell) -> Iterator[Gap]:
         return
     stuck = sum(result.step in (Step.TIMED_OUT, Step.NOT_RUN) for result in seen.operators.values())
     if not seen.depth.reaches(Depth.BUILD):
-        yield Gap(subject=cell.label, reason=f"the operator suite needs build depth, and {seen.limit}")
+        yield Gap(subject=cell.label, reason=f"the operator suite needs a builder, and {seen.limit}")
     elif stuck == len(seen.operators):
         yield Gap(subject=cell.label, reason="no case of the operator suite ran", remedy="Check -k and --timeout.")
     elif stuck:

@@ -106,7 +106,7 @@ class _CellInProgress:
         task = self.task
         reply = self.host.ask(self.spec, TESTS, DescribeEnvironment(), _DESCRIBE_SECONDS, on_event=self._note)
         if isinstance(reply, Failure):
-            self.limit = f"going deeper failed: {reply.message}" if self.depth else reply.message
+            self.limit = f"trying to build and run failed: {reply.message}" if self.depth else reply.message
         if self.depth is None:
             return
         max_depth = self.depth if isinstance(reply, Failure) else Depth.EXECUTE

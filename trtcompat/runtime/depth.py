@@ -32,13 +32,13 @@ def reach(line: ApiLine, limit: Depth = Depth.EXECUTE) -> Reach:
         return Reach(Depth.API, obstacle)
     no_gpu = cuda.why_no_gpu()
     if limit is Depth.API:
-        return Reach(limit, "the depth is limited to api")
+        return Reach(limit, "only the bindings may be used here")
     try:
         plan = engines.smallest_plan(line)
     except TrtCompatError as error:
         return Reach(Depth.API, f"the smallest network does not build: {error}")
     if no_gpu or limit is Depth.BUILD:
-        return Reach(Depth.BUILD, no_gpu or "the depth is limited to build")
+        return Reach(Depth.BUILD, no_gpu or "no engine may be run here")
     try:
         context = engines.load_engine(line, plan).create_execution_context()
     except TrtCompatError as error:
