@@ -95,9 +95,9 @@ class _Steps:
 
     def _by_hand(self) -> Iterator[NextStep]:
         if found := self._take(filter(is_from_the_scan, self._open)):
-            which = " that `fix` cannot" if self._report.rewritable is not None else ""
+            which = " that `fix` cannot" if self._report.rewritable is not None else " in the source"
             title = f"Correct {plural(len(found), 'error')}{which}"
-            detail = "`trtcompat fix` may rewrite some." if not which else _first(found) if len(found) == 1 else ""
+            detail = _first(found) if len(found) == 1 or self._run.command != "upgrade" else ""
             commands = self._commands.on_the_source("scan") or self._in_detail()
             yield NextStep(title, Doer.PERSON, detail, commands, _causes(found))
         if found := self._take(one for one in self._open if one.rule == FLAG_REMOVED):
@@ -133,7 +133,7 @@ class _Steps:
         else:
             detail = "Then name each converted file with `--to-model`, or as `to_model` in the matrix file."
             yield NextStep(title, Doer.CONVERT, detail, each, _causes(found))
-            if len(self._models) == 1:
+            if len(self._models) == 1 and self._run.command == "check":
                 [(name, precision)] = due.items()
                 self._to_model = ("--to-model", self._commands.conversion_of(self._models[name], precision))
 
