@@ -1,4 +1,4 @@
-"""Regenerate the catalog from real releases. docs/adding-a-release.md has the steps.
+"""Regenerate the catalog from real releases. CONTRIBUTING.md has the steps.
 
 python ci/update_catalog.py 11.5.0.12 rtx-1.8.0.3 --tensorrt ~/TensorRT --onnx-parser ~/onnx-tensorrt
 """

@@ -7,7 +7,7 @@ import subprocess
 import click
 import pytest
 import yaml
-from documents import PAGES, as_test, blocks
+from documents import GUIDES, PAGES, as_test, blocks, examples, shows
 from driving import REPOSITORY
 
 from trtcompat.cli import main
@@ -30,19 +30,19 @@ def parse(line):
     return words[1:]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "$ trtcompat" in page.read_text()], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "$ trtcompat" in page.read_text() and page not in GUIDES.values()],
+    ids=lambda p: p.name,
+)
 def test_console_examples_run_in_the_example_project(user, page):
     shutil.copytree(REPOSITORY / "examples/detector", user.folder, dirs_exist_ok=True)
-    examples = [
-        found
-        for block in blocks(page, "console")
-        for found in re.findall(r"^\$ (trtcompat .*)\n((?:[^$].*\n)*)", block, re.M)
-    ]
-    assert examples
-    for line, shown in examples:
+    found = [one for block in blocks(page, "console") for one in examples(block) if one[0].startswith("trtcompat ")]
+    assert found
+    for line, shown in found:
         ended = user(*parse(line))
         assert ended.code in ((0, 1) if re.search("error|breaks", shown) else (0,)), line
-        assert all(text.strip().removesuffix("...") in ended.output for text in shown.splitlines()), line
+        assert shows(ended.output, shown), line
 
 
 @pages
@@ -78,7 +78,7 @@ def test_the_reference_tables_are_whole():
         if f"`{name}`" not in reports
     ] == []
     assert all(f"| {rtol:g} | {atol:g} |" in accuracy for rtol, atol in DEFAULT_TOLERANCES.values())
-    assert all(f"docs/{page.name}" in (REPOSITORY / "README.md").read_text() for page in PAGES[1:])
+    assert all(str(page.relative_to(REPOSITORY)) in (REPOSITORY / "README.md").read_text() for page in PAGES[1:])
     assert json.loads((DOCS / "example-report.json").read_text()).keys() == set(Report.__struct_fields__)
 
 

@@ -28,13 +28,16 @@ _NO_NATIVE_OBJECT = "factory function returned nullptr"
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("trtcompat").addoption(
-        "--trt-max-depth", choices=[depth.value for depth in Depth], default="execute", help="go no deeper than this"
+        "--trt-max-depth",
+        choices=[depth.value for depth in Depth],
+        default="execute",
+        help="use only the bindings (api), also build engines, or also execute them",
     )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in (
-        "trt_depth(depth): the test needs the api, build or execute depth, and is not run without it",
+        "trt_depth(depth): the test needs the bindings (api), a builder (build) or a GPU (execute)",
         "trt_requires(*capabilities): the test is unsupported on a release that lacks a trtcompat.Capability",
         "trt_fault(quirk): a strict expected failure on the releases that have this trtcompat.quirks.Quirk",
     ):

@@ -29,3 +29,13 @@ def test_rewritten_python_runs_on_real_bindings_and_builders(user):
     outcomes = {cell["label"]: [test["outcome"] for test in cell["tests"]] for cell in report["cells"]}
     passed = {label: statuses.count("passed") for label, statuses in outcomes.items()}
     assert passed == dict.fromkeys(bindings, 3) | dict.fromkeys(builders, 8)
+
+
+def test_a_flag_that_11_renames_keeps_its_meaning(user):
+    user.write("flags.py", "import tensorrt as trt\n\nFLAG = trt.BuilderFlag.WEIGHTLESS\n")
+    assert user("fix", "--from", "10.16", "--to", "11").code == 0
+    user.write(
+        "test_flags.py", "import flags\ndef test_it(trt):\n    assert flags.FLAG == trt.BuilderFlag.STRIP_PLAN\n"
+    )
+    report = user("run", "10.16", "11", "rtx-1.4", "--suite", "none", "--tests", "test_flags.py").report
+    assert [test["outcome"] for cell in report["cells"] for test in cell["tests"]] == ["passed"] * 3

@@ -1,7 +1,13 @@
 """Verdicts on latency. They need the GPU to themselves, so run this file on its own."""
 
+import os
+import shutil
+import sys
+from pathlib import Path
+
 import graphs
-from driving import CROSSING
+from documents import GUIDES, ON_A_GPU, follow
+from driving import CROSSING, REPOSITORY
 from graphs import node, tensor
 
 
@@ -22,3 +28,11 @@ def test_more_work_is_slower_and_the_same_work_is_not(gpu_user):
 def test_every_check_passes_on_the_control(gpu_user):
     ended = gpu_user("check", graphs.save(gpu_user.folder, "control", graphs.unary("Relu")), *CROSSING)
     assert (ended.code, ended.report["depth"], ended.report["not_verified"]) == (0, "execute", [])
+
+
+def test_the_guide_to_11_ends_compatible(gpu_user):
+    shutil.copytree(REPOSITORY / "examples/detector", gpu_user.folder, dirs_exist_ok=True)
+    before, _, after = GUIDES["detector"].read_text().partition(ON_A_GPU)
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    follow(gpu_user, before, PATH=path, CUDA_VISIBLE_DEVICES="")
+    follow(gpu_user, after, PATH=path)

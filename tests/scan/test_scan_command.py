@@ -38,7 +38,7 @@ def test_text_is_compiler_style_with_the_source_line(run):
         "    2 | flag = trt.BuilderFlag.FP16",
         "      |                        ^",
     ]
-    assert lines[-1] == "breaks: 10.16 to 11.0, 1 file, source only (api depth): 1 error, 0 warnings, 0 notes"
+    assert lines[-1] == "breaks: 10.16 to 11.0, 1 file, source only: 1 error, 0 warnings, 0 notes"
     assert result.exit_code == 1
 
 

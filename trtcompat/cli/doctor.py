@@ -16,7 +16,7 @@ from trtcompat.workflows.doctor import doctor
 @options.gpus
 @options.wheelhouse
 def command(names: tuple[str, ...], **given: Any) -> None:
-    """Show the GPUs, what is installed, and how deep each environment can go."""
+    """Show the GPUs, what is installed, and whether each environment can build and execute engines."""
     with progress_and_signals(click.get_current_context()):
         tables = list(doctor(names, options.take_options(given)))
     print_tables(tables)

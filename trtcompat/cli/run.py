@@ -30,5 +30,5 @@ def command(
     sessions: tuple[str, ...],
     **given: Any,
 ) -> Published:
-    """Run the suites under several releases, and compare."""
+    """Run trtcompat's tests of TensorRT, and yours, under several releases, and compare the results."""
     return run(names, Selection(suites, tests, keyword, timeout), options.take_options(given), join, sessions)

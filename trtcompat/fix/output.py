@@ -80,7 +80,7 @@ def _summary(result: FixResult, remaining: list[Finding], written: bool) -> str:
     errors = sum(one.severity is Severity.ERROR for one in remaining)
     done = f"{plural(len(result.fixed), 'rewrite')} in {plural(len(result.files), 'file')}"
     return (
-        f"{result.verdict}: {result.after.source.short} to {result.after.target.short}, source only (api depth): "
+        f"{result.verdict}: {result.after.source.short} to {result.after.target.short}, source only: "
         f"{done}{'' if written else ' (not written)'}; "
         f"{plural(errors, 'error')} and {plural(len(remaining) - errors, 'warning')} left"
     )

@@ -1,4 +1,4 @@
-"""The proof gate: evidence that TensorRT itself calls a debug listener."""
+"""Evidence that TensorRT itself calls a debug listener."""
 
 import dataclasses
 import inspect

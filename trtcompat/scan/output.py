@@ -44,9 +44,7 @@ def _summary(result: ScanResult) -> str:
     if waived := len(result.findings) - len(result.active):
         parts.append(f"{waived} waived")
     unread = f"; {plural(result.unread_count, 'file')} not read" if result.unread_count else ""
-    scope = (
-        f"{result.source.short} to {result.target.short}, {plural(result.file_count, 'file')}, source only (api depth)"
-    )
+    scope = f"{result.source.short} to {result.target.short}, {plural(result.file_count, 'file')}, source only"
     return f"{result.verdict}: {scope}: {', '.join(parts)}{unread}"
 
 

@@ -1,4 +1,4 @@
-"""Debug listeners: capture, errors, detach, rollback and the proof gate."""
+"""Debug listeners: capture, errors, detach, rollback and the proof that TensorRT calls them."""
 
 from typing import Any
 

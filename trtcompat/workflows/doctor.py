@@ -53,7 +53,7 @@ def doctor(names: Sequence[str], options: Options) -> Iterator[Table]:
                 release, state = spec.tensorrt, f"to install, {installs(spec, gpu)[0].download}"
                 depth, why = _forecast(spec, gpu)
             rows.append((spec.name, release, gpu.name if gpu else "none", state, depth, why))
-    yield Table(("Environment", "TensorRT", "GPU", "State", "Depth", "Why no deeper"), rows)
+    yield Table(("Environment", "TensorRT", "GPU", "State", "Can run", "Why no more"), rows)
     if objections := list(unsupported(specs, gpus, matrix.platform)):
         yield Table(("Environment", "Machine", "Not known to be supported"), objections)
 
