@@ -10,7 +10,9 @@ from markdown_it import MarkdownIt
 from observing import Observer
 
 from trtcompat.findings import Finding, Location, Severity
+from trtcompat.releases import parse_release
 from trtcompat.report import render_files
+from trtcompat.scan import scan_paths
 from trtcompat.store.observations import Scan, Trace, TracePoint
 from trtcompat.workflows.publishing import print_summary
 
@@ -73,6 +75,14 @@ def test_markdown_fits_a_comment_and_names_stay_text(files):
     assert "&lt;script&gt;window.hit=1" in rendered
     assert not re.search(r"<(script|img|a )|<strong>c<", rendered)
     assert "@all" not in re.sub(r"<code>.*?</code>", "", rendered)
+
+
+def test_a_scan_does_not_take_the_commands_that_a_report_quotes_for_the_projects(see, tmp_path):
+    quoted = Finding("trtexec-flag", Severity.ERROR, "--fp16", "trtexec --fp16 is gone", location=Location("a.sh"))
+    markdown = render_files(see.judge(command="upgrade", scan=Scan(findings=(quoted,))))["report.md"]
+    for text, count in ((markdown, 0), (markdown.rpartition("<sub>")[0], 2)):
+        (tmp_path / "report.md").write_text(text)
+        assert len(scan_paths([tmp_path / "report.md"], parse_release("10.16"), parse_release("11")).findings) == count
 
 
 def test_junit_parses_and_counts_its_failures(files):

@@ -22,12 +22,14 @@ _OPTION = re.compile(rb"(?<![^\s\[\"'])--\w[^\s\\^`\]]*")
 _PLACEHOLDER = re.compile(r"<[\w-]+>|\$\{?\w+\}?|\{\w*\}")
 _LOG_LINE = re.compile(rb"&&&&|\[[IWE]\]")
 _HISTORY = re.compile(r"change[-_]?log|changes|history|release[-_]?notes", re.IGNORECASE)
+_OUR_REPORT = b"\n<sub>trtcompat "
+"""The last line of a report.md, which quotes the commands that it found."""
 _SHOWN = "in a document, which may describe another release"
 
 
 def scan_document(source: Source, upgrade: Upgrade) -> Iterable[Finding]:
-    """Return warnings: nothing runs these commands but a reader. Changelogs and pasted logs are passed over."""
-    if _HISTORY.match(source.name):
+    """Return warnings: nothing runs these commands but a reader. Changelogs, logs and reports are passed over."""
+    if _HISTORY.match(source.name) or _OUR_REPORT in source.data:
         return []
     findings = [finding for words in _commands(source) for _, finding in check_options(source, words, upgrade)]
     for command in _LIBRARY_COMMAND.finditer(source.data):
