@@ -164,7 +164,7 @@ class _Steps:
             yield NextStep(title, Doer.PERSON, _first(found), self._in_detail(), _causes(found))
 
     def _review(self) -> Iterator[NextStep]:
-        if found := self._warnings:
+        if found := [one for one in self._warnings if one.rule != "bad-input"]:  # The next step has those.
             only_source = all(map(is_from_the_scan, found))
             commands = (only_source and self._commands.on_the_source("scan")) or self._in_detail()
             detail = _first(found) if len(found) == 1 else ""
