@@ -74,6 +74,7 @@ def test_the_example_goes_from_red_to_green_in_fp16_by_fix_and_convert(user):
     assert user("upgrade", *NO_BUILDS).rules() == ["precision-lost"]
     ended = user("upgrade", *NO_BUILDS, "--convert")
     assert (ended.code, sorted(verdicts(ended).values())) == (0, ["align.fp16.onnx", "backbone.fp16.onnx"])
+    assert ended.output.count("the trial build of its conversion did not run: none was asked for") == 2
     built = user(
         "check",
         "--command",

@@ -58,9 +58,11 @@ _HOMES = (
 
 
 def __getattr__(name: str) -> object:
-    if name in __all__:
-        import importlib
+    import importlib
 
+    if name == "api":
+        return importlib.import_module(f"{__name__}.api")
+    if name in __all__:
         for home in _HOMES:
             members = vars(importlib.import_module(f"{__name__}.{home}"))
             if name in members:

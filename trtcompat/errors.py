@@ -51,6 +51,13 @@ def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def explain_os_error(error: OSError) -> TrtCompatError:
+    cause = f"{error.filename or 'cannot continue'}: {error.strerror or error}."
+    if is_disk_full(error):
+        return MachineError(f"{cause} Free some space and run it again; finished work is kept.")
+    return InputError(f"{cause} Check the path.")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the closest choice, or all of them if none is close."""
     import difflib

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from trtcompat import __version__
-from trtcompat.errors import ExitCode, TrtCompatError, is_disk_full
+from trtcompat.errors import ExitCode, TrtCompatError, explain_os_error
 from trtcompat.text import printable_lines
 
 _COMMANDS = (
@@ -56,10 +56,8 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(ExitCode.INCOMPLETE)
         except OSError as error:
-            full = is_disk_full(error)
-            remedy = "Free some space and run it again; finished work is kept." if full else "Check the path."
-            message = f"{error.filename or 'cannot continue'}: {error.strerror or error}. {remedy}"
-            code = ExitCode.INCOMPLETE if full else ExitCode.BAD_INPUT
+            explained = explain_os_error(error)
+            message, code = str(explained), explained.exit_code
         except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception as error:

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
+from trtcompat.api.arguments import release_argument
 from trtcompat.catalog.listings import diff_text, histories_text
 from trtcompat.catalog.queries import release_diff, symbol_histories
 from trtcompat.catalog.tables import Domain
-from trtcompat.cli.scan import matrix_option, release_argument
+from trtcompat.cli.scan import matrix_option
 
 SCHEMA_VERSION = 1
 _format_option = click.option(

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from trtcompat import api
 from trtcompat.cli import options
 from trtcompat.cli.reporting import ReportingCommand
-from trtcompat.workflows.check import check
 from trtcompat.workflows.publishing import Published
 
 
@@ -30,19 +30,10 @@ from trtcompat.workflows.publishing import Published
 @options.one_model
 @options.checking
 @options.executing
-def command(
-    models: tuple[Path, ...],
-    source: str | None,
-    target: str,
-    baseline: Path | None,
-    trtexec: str,
-    commands: tuple[str, ...],
-    engines: tuple[Path, Path] | None,
-    **given: Any,
-) -> Published:
+def command(models: tuple[Path, ...], out: Path, **given: Any) -> Published:
     """Validate ONNX models, or folders of them, from one release to another."""
-    shared = options.take_options(given)
-    choices = options.model_choices(given)
-    return check(
-        models, source or "", target, choices, shared, baseline, trtexec=trtexec, commands=commands, engines=engines
-    )
+    try:
+        report = api.check(models, out=out, **options.api_arguments(given))
+    except api.UnusableModels as error:
+        return Published(error.report, error.exit_code, out)
+    return Published(report, report.verdict.exit_code, out)

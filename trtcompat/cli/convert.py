@@ -8,12 +8,14 @@ from typing import Any, get_args
 
 import click
 
+from trtcompat import api
 from trtcompat.cli import options
 from trtcompat.cli.reporting import progress_and_signals
+from trtcompat.matrix.editing import converted_path
 from trtcompat.protocol import Depth
-from trtcompat.protocol.conversion import DEFAULT_MAX_ERROR, ConversionChoices, KeepReason, KeptNode, LowPrecision
+from trtcompat.protocol.conversion import DEFAULT_MAX_ERROR, KeepReason, KeptNode, LowPrecision
 from trtcompat.text import percent, plural, printable
-from trtcompat.workflows.convert import Conversion, convert
+from trtcompat.workflows.convert import Conversion
 
 _MOST_NAMES = 3
 _DEFAULT_ERRORS = ", ".join(f"{limit:g} for {name}" for name, limit in DEFAULT_MAX_ERROR.items())
@@ -24,13 +26,13 @@ _DEFAULT_ERRORS = ", ".join(f"{limit:g} for {name}" for name, limit in DEFAULT_M
 @click.option("--precision", type=click.Choice(get_args(LowPrecision)), required=True, help="What to convert it to.")
 @click.option("--output", "-o", type=options.PATH, help="The file to write. Default: NAME.fp16.onnx beside the model.")
 @click.option(
-    "--calibration-cache", default="", metavar="FILE", help="For int8: keep the scales of this TensorRT cache."
+    "--calibration-cache", type=options.PATH, metavar="FILE", help="For int8: keep the scales of this TensorRT cache."
 )
 @click.option("--max-error", type=options.AMOUNT, help=f"The relative error allowed. Default: {_DEFAULT_ERRORS}.")
 @click.option("--keep", multiple=True, metavar="PATTERN", help="Leave the nodes of this name or operator in FP32.")
 @click.option("--verbose", "-v", is_flag=True, help="List every node that stays in FP32.")
-@options.one_model
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="For generated inputs. Default: 0.")
+@options.model_inputs
+@options.seed
 @click.option(
     "--to", "target", default="", metavar="B", help="The release of the trial build. Default: the newest RTX."
 )
@@ -39,31 +41,20 @@ _DEFAULT_ERRORS = ", ".join(f"{limit:g} for {name}" for name, limit in DEFAULT_M
     type=click.Choice([str(Depth.API), str(Depth.BUILD)]),
     help="api: make no trial build. build: anything but a passed one is exit 3.",
 )
-@click.option("--timeout", type=options.SECONDS, help="Seconds for one step or build. Default: 1800.")
-@options.matrix
-@options.gpus
-@options.wheelhouse
-def command(
-    model: Path, precision: LowPrecision, output: Path | None, target: str, verbose: bool, **given: Any
-) -> None:
+@options.timeout
+@options.machine
+def command(model: Path, precision: LowPrecision, output: Path | None, verbose: bool, **given: Any) -> None:
     """Convert an FP32 ONNX model to FP16, BF16 or INT8, for releases that have no precision flags.
 
     Exit codes: 0 written and verified, 1 it cannot be made accurate or does not build, 2 bad usage or input,
     3 it could not be verified or tried in a build.
     """
-    choices = ConversionChoices(precision, *map(given.pop, ("max_error", "keep", "calibration_cache")))
-    if model.is_dir():
-        raise click.UsageError(f"{model} is a folder: convert takes one .onnx file.")
+    output = output or (converted_path(model, precision) if model.name else None)
     with progress_and_signals(click.get_current_context()):
-        shared = options.take_options(given)
-        overrides = options.model_choices(given).overrides
-        done = convert(model, choices, shared, output=output, overrides=overrides, target=target)
+        done = api.convert(model, precision, out=output, **options.api_arguments(given))
     for line in _summary(done, verbose):
         click.echo(printable(line))
     sys.exit(done.exit_code)
-
-
-command.params = [option for option in command.params if option.name != "metric"]  # Only `check` computes a metric.
 
 
 def _summary(done: Conversion, verbose: bool) -> Iterator[str]:

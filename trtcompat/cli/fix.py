@@ -3,20 +3,21 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
+from trtcompat import api
 from trtcompat.cli.scan import (
     defines_option,
+    echo_progress,
     echo_text,
     exclude_option,
-    parse_defines,
     paths_argument,
-    release_argument,
     source_option,
     target_option,
 )
-from trtcompat.text import printable, printable_lines
+from trtcompat.text import printable_lines
 
 
 @click.command("fix")
@@ -33,37 +34,15 @@ from trtcompat.text import printable, printable_lines
     metavar="FILE",
     help="The matrix file, where precisions are recorded. Default: the nearest, else a new trtcompat.toml.",
 )
-def command(
-    paths: tuple[Path, ...],
-    source: str | None,
-    target: str,
-    diff: bool,
-    drop_old: bool,
-    exclude: tuple[str, ...],
-    defines: tuple[str, ...],
-    matrix: Path | None,
-) -> None:
+def command(paths: tuple[Path, ...], source: str | None, target: str, diff: bool, **given: Any) -> None:
     """Rewrite source code so that it works on both A and B.
 
     Rewrites Python, notebooks, C++, trtexec commands and requirements under each PATH (default: the working folder),
     and lists what it leaves to you. It exits with 1 if an error is left. It runs none of your code.
     """
     from trtcompat.fix.output import render_patch, render_text
-    from trtcompat.workflows.fix import fix
 
-    outcome = fix(
-        paths,
-        None if source is None else release_argument(source, matrix),
-        release_argument(target, matrix),
-        write=not diff,
-        drop_old=drop_old,
-        exclude=exclude,
-        defines=parse_defines(defines),
-        matrix=matrix,
-    )
-    result = outcome.result
-    if outcome.source_reason:
-        click.echo(f"Taking --from {result.after.source.short}: {printable(outcome.source_reason)}.", err=True)
+    result = api.fix(paths or ".", source, target, apply=not diff, progress=echo_progress, **given)
     if diff and sys.stdout.isatty():
         echo_text(printable_lines(render_patch(result).replace(b"\r\n", b"\n").decode(errors="replace")))
     elif diff:

@@ -2,26 +2,24 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
+from trtcompat.api import options as api_options
+from trtcompat.api.options import TLS_SETTINGS, WHEELHOUSE_VARIABLE
 from trtcompat.errors import InputError
-from trtcompat.matrix import load_matrix
-from trtcompat.matrix.shapes import parse_shapes
 from trtcompat.protocol import Depth
 from trtcompat.protocol.values import Precision, Typing
-from trtcompat.store.settings import Check, Tolerance
+from trtcompat.store.settings import Check
 from trtcompat.workflows.check import ModelChoices
 from trtcompat.workflows.options import Options
 from trtcompat.workflows.publishing import DEFAULT_OUT
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)
-TLS_SETTINGS = ("tls_ca_file", "tls_cert", "tls_key")
 VERBOSE = "trtcompat.verbose"
 """The key of --verbose in click's `Context.meta`. It only changes what is printed, so no command is given it."""
 
@@ -57,7 +55,7 @@ matrix = click.option(
 )
 gpus = click.option("--gpus", help="all, none, or indexes and model names. Default: one of each model.")
 wheelhouse = click.option(
-    "--wheelhouse", type=PATH, envvar="TRTCOMPAT_WHEELHOUSE", help="Install from this folder of wheels, offline."
+    "--wheelhouse", type=PATH, envvar=WHEELHOUSE_VARIABLE, help="Install from this folder of wheels, offline."
 )
 tls = together(*(click.option(f"--{name.replace('_', '-')}", help="Passed on to Dask.") for name in TLS_SETTINGS))
 reporting = together(
@@ -91,21 +89,27 @@ judging = together(
     click.option("--max-metric-drop", type=AMOUNT, help="How far your metric may fall. Default: 0."),
     click.option("--max-slowdown", type=AMOUNT, help="The slowdown that is still no break. Default: 0.05."),
 )
-checking = together(
-    click.option("--checks", default="", help=f"Some of {', '.join(Check)}."),
+precision = together(
     click.option("--precision", type=click.Choice(get_args(Precision)), help="What the engine should compute in."),
     click.option(
         "--typing",
         type=click.Choice(get_args(Typing)),
         help="For 10.x, which builds both ways. Default: suits the graph.",
     ),
-    click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="For generated inputs. Default: 0."),
+)
+seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="For generated inputs. Default: 0.")
+timeout = click.option("--timeout", type=SECONDS, help="Seconds for one build, run or other step. Default: 1800.")
+machine = together(matrix, gpus, wheelhouse)
+checking = together(
+    click.option("--checks", default="", help=f"Some of {', '.join(Check)}."),
+    precision,
+    seed,
     judging,
     click.option("--builds", type=click.IntRange(3, 100), help="Builds to time for each release. Default: 3."),
-    click.option("--timeout", type=SECONDS, help="Seconds for one build or run. Default: 1800."),
+    timeout,
     click.option("--no-cache", is_flag=True, help="Build and run again, and replace what is cached."),
 )
-one_model = together(
+model_inputs = together(
     click.option("--shapes", multiple=True, metavar="NAME:1x3x224x224", help="Input shapes; a shape tensor's values."),
     *(
         click.option(f"--{end}-shapes", f"--{end}Shapes", f"{end}_shapes", multiple=True, help=f"The profile's {end}.")
@@ -113,55 +117,43 @@ one_model = together(
     ),
     click.option("--inputs", multiple=True, help="Your inputs: .npy, .npz, a test-data folder or Polygraphy's JSON."),
     click.option("--input-range", "input_ranges", multiple=True, metavar="NAME:LOW:HIGH", help="For generated values."),
-    click.option("--metric", metavar="FILE.py:FUNCTION", help="Your own measure of the outputs, such as mAP."),
     click.option("--plugin", "plugins", multiple=True, help="A plugin library."),
     click.option("--to-plugin", "to_plugins", multiple=True, help="One for the target, if it needs its own."),
     click.option("--version-compatible", is_flag=True, default=None, help="Build version-compatible engines."),
 )
+one_model = together(
+    model_inputs,
+    click.option("--metric", metavar="FILE.py:FUNCTION", help="Your own measure of the outputs, such as mAP."),
+)
+
+
+def api_arguments(given: dict[str, Any]) -> dict[str, Any]:
+    """A command's arguments as the functions of `trtcompat.api` take them, with its progress display."""
+    arguments, show = dict(given), click.get_current_context().obj
+    for name, read in (("tolerances", _tolerance), ("input_ranges", _range)):
+        if name in arguments:
+            arguments[name] = dict(map(read, arguments[name]))
+    return {**arguments, "progress": lambda message: show(message, passing=message.passing)}
 
 
 def take_options(given: dict[str, Any], start: Path | None = None) -> Options:
     """Remove the options of `reporting` and `executing` from a command's arguments."""
-    require = given.pop("require", None)
-    return Options(
-        matrix=load_matrix(given.pop("matrix"), start),
-        out=given.pop("out", DEFAULT_OUT),
-        require=Depth(require) if require else None,
-        gpus=given.pop("gpus", None) or "",
-        wheelhouse=given.pop("wheelhouse", None),
-        scheduler=given.pop("scheduler", None) or "",
-        tls=take_tls(given),
-        progress=click.get_current_context().obj,
-    )
-
-
-def take_tls(given: dict[str, Any]) -> dict[str, str]:
-    return {name: value for name in TLS_SETTINGS if (value := given.pop(name, None))}
+    taken = {name: given.pop(name) for name in api_options.RUN_OPTIONS if name in given}
+    return api_options.run_options(api_arguments(taken), given.pop("out", DEFAULT_OUT), start)
 
 
 def model_choices(given: dict[str, Any]) -> ModelChoices:
     """From the arguments that are left, which are all model settings."""
-    checks, fresh = given.pop("checks", ""), given.pop("no_cache", False)
-    settings = {name: value for name, value in given.items() if value not in (None, ())}
-    for name, value in settings.items():
-        if name.endswith("shapes"):
-            settings[name] = {tensor: shape for text in value for tensor, shape in parse_shapes(text).items()}
-        elif name in ("inputs", "plugins", "to_plugins"):
-            settings[name] = tuple(map(os.path.abspath, value))
-        elif name in ("to_model", "metric"):
-            settings[name] = os.path.abspath(value)
-        elif name in ("tolerances", "input_ranges"):
-            settings[name] = dict(map(_tolerance if name == "tolerances" else _range, value))
-    return ModelChoices(checks, settings, fresh)
+    return api_options.model_choices(api_arguments(given))
 
 
-def _tolerance(text: str) -> tuple[str, Tolerance]:
+def _tolerance(text: str) -> tuple[str, dict[str, float]]:
     name, _, limits = text.rpartition(":")
     try:
         values = {key.strip(): float(value) for key, value in (limit.split("=") for limit in limits.split(","))}
-        if name and all(0 <= value < math.inf for value in values.values()):
-            return name, Tolerance(**values)
-    except (TypeError, ValueError):
+        if name and all(key in ("atol", "rtol") and 0 <= value < math.inf for key, value in values.items()):
+            return name, values
+    except ValueError:
         pass
     raise InputError(f'cannot read the tolerance "{text}": write it as logits:atol=1e-3,rtol=1e-2.')
 

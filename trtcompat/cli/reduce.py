@@ -1,13 +1,12 @@
 """`trtcompat reduce`."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from trtcompat.cli import options
 from trtcompat.cli.reporting import progress_and_signals
-from trtcompat.protocol.values import Precision, Typing
 from trtcompat.text import plural, printable
 from trtcompat.workflows.reduce import DEFAULT_TIME_LIMIT, reduce
 
@@ -25,14 +24,11 @@ _MOST_NODES_SHOWN = 5
     show_default=True,
     help="After these seconds, keep the smallest model found so far.",
 )
-@options.one_model
-@click.option("--precision", type=click.Choice(get_args(Precision)), help="What the engine should compute in.")
-@click.option("--typing", type=click.Choice(get_args(Typing)), help="For 10.x, which builds both ways.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="For generated inputs. Default: 0.")
-@click.option("--timeout", type=options.SECONDS, help="Seconds for one build or run. Default: 1800.")
-@options.matrix
-@options.gpus
-@options.wheelhouse
+@options.model_inputs
+@options.precision
+@options.seed
+@options.timeout
+@options.machine
 def command(model: Path, source: str, target: str, folder: Path, time_limit: float, **given: Any) -> None:
     """Cut a model that fails under B down to the fewest nodes that still fail, and write a report for NVIDIA.
 
@@ -50,6 +46,3 @@ def command(model: Path, source: str, target: str, folder: Path, time_limit: flo
         f"Read {folder / 'README.md'}, and send the folder to NVIDIA if you can share it.",
     ):
         click.echo(printable(line))
-
-
-command.params = [option for option in command.params if option.name != "metric"]  # A part has other outputs.

@@ -1,7 +1,6 @@
 """`trtcompat scan`: check a project's files against the catalog."""
 
 import os
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,10 +8,9 @@ from typing import Any
 
 import click
 
-from trtcompat.catalog.machines import Platform
-from trtcompat.errors import InputError
-from trtcompat.releases import Release, parse_release
-from trtcompat.text import plural, printable
+from trtcompat import api
+from trtcompat.api.arguments import Message, parse_defines
+from trtcompat.text import printable
 
 source_option = click.option(
     "--from",
@@ -47,24 +45,9 @@ def platform_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return gpu(driver(command))
 
 
-def release_argument(text: str, matrix: Path | None) -> Release:
-    """A release, or the name of an environment of the matrix."""
-    try:
-        return parse_release(text)
-    except InputError:
-        from trtcompat.matrix import resolve_release
-
-        return resolve_release(text, matrix)
-
-
-def parse_defines(options: tuple[str, ...]) -> dict[str, str]:
-    macros = {}
-    for option in options:
-        name, has_value, value = option.partition("=")
-        if not re.fullmatch(r"[A-Za-z_]\w*", name):
-            raise InputError(f"-D {option!r} does not name a macro. Write -D NAME or -D NAME=VALUE.")
-        macros[name] = value if has_value else "1"
-    return macros
+def echo_progress(message: Message) -> None:
+    if not message.passing:
+        click.echo(printable(message), err=True)
 
 
 def echo_text(text: str, *, err: bool = False) -> None:
@@ -92,17 +75,7 @@ def echo_text(text: str, *, err: bool = False) -> None:
 @platform_options
 @matrix_option
 def command(
-    paths: tuple[Path, ...],
-    source: str | None,
-    target: str,
-    form: str,
-    exclude: tuple[str, ...],
-    defines: tuple[str, ...],
-    baseline: Path | None,
-    write_baseline: Path | None,
-    deploy_gpus: tuple[str, ...],
-    deploy_driver: str,
-    matrix: Path | None,
+    paths: tuple[Path, ...], source: str | None, target: str, form: str, defines: tuple[str, ...], **given: Any
 ) -> None:
     """Find what moving from A to B breaks in source code.
 
@@ -111,23 +84,10 @@ def command(
     your code.
     """
     from trtcompat.scan.output import render
-    from trtcompat.workflows.scan import platform_of, scan, suggested_fixes
+    from trtcompat.workflows.scan import suggested_fixes
 
-    outcome = scan(
-        paths,
-        None if source is None else release_argument(source, matrix),
-        release_argument(target, matrix),
-        exclude=exclude,
-        defines=parse_defines(defines),
-        baseline=baseline,
-        write_baseline=write_baseline,
-        platform=platform_of(paths, matrix).overridden_by(Platform(deploy_gpus, deploy_driver)),
-    )
-    result = outcome.result
-    if outcome.source_reason and form == "text":
-        click.echo(f"Taking --from {result.source.short}: {printable(outcome.source_reason)}.", err=True)
-    if outcome.written is not None:
-        click.echo(f"Accepted {plural(outcome.written, 'finding')} in {printable(str(write_baseline))}.", err=True)
+    progress = echo_progress if form == "text" or given["write_baseline"] else None
+    result = api.scan(paths or ".", source, target, defines=defines, progress=progress, **given)
     fixes = suggested_fixes(result, parse_defines(defines)) if form == "sarif" and result.active else None
     echo_text(render(result, form, fixes=fixes, colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
     sys.exit(result.verdict.exit_code)

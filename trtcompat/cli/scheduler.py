@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from trtcompat.api.options import tls_files
 from trtcompat.cli import options
 from trtcompat.execution.fleet.server import LOOPBACK, serve_scheduler
 
@@ -14,4 +15,4 @@ from trtcompat.execution.fleet.server import LOOPBACK, serve_scheduler
 @options.tls
 def command(host: str, port: int, **given: Any) -> None:
     """Start a Dask scheduler for a fleet. Unlike `dask scheduler`, it listens on loopback unless told otherwise."""
-    serve_scheduler(host, port, options.take_tls(given), click.echo)
+    serve_scheduler(host, port, tls_files(given), click.echo)

@@ -5,15 +5,16 @@ from typing import Any
 
 import click
 
+from trtcompat import api
+from trtcompat.api.arguments import parse_defines
 from trtcompat.catalog.machines import Platform
 from trtcompat.cli import options
 from trtcompat.cli.reporting import ReportingCommand
-from trtcompat.cli.scan import defines_option, exclude_option, parse_defines, platform_options
+from trtcompat.cli.scan import defines_option, exclude_option, platform_options
 from trtcompat.report.terminal import print_tables
 from trtcompat.workflows.dry_run import describe_upgrade
 from trtcompat.workflows.project import find_project
 from trtcompat.workflows.publishing import Published
-from trtcompat.workflows.upgrade import upgrade
 
 
 @click.command("upgrade", cls=ReportingCommand)
@@ -28,22 +29,17 @@ from trtcompat.workflows.upgrade import upgrade
 @platform_options
 @options.checking
 @options.executing
-def command(
-    path: Path,
-    source: str,
-    target: str,
-    dry_run: bool,
-    convert: bool,
-    exclude: tuple[str, ...],
-    defines: tuple[str, ...],
-    deploy_gpus: tuple[str, ...],
-    deploy_driver: str,
-    **given: Any,
-) -> Published | None:
+def command(path: Path, dry_run: bool, **given: Any) -> Published | None:
     """Scan, test and check a whole project, and write one report to sign off."""
-    shared = options.take_options(given, start=path if path.is_dir() else None)
-    project = find_project(path, exclude, parse_defines(defines), shared, Platform(deploy_gpus, deploy_driver))
     if dry_run:
-        print_tables(describe_upgrade(project, source, target, shared, convert=convert))
+        _print_plan(path, given)
         return None
-    return upgrade(project, source, target, options.model_choices(given), shared, convert=convert)
+    report = api.upgrade(path, **options.api_arguments(given))
+    return Published(report, report.verdict.exit_code, given["out"])
+
+
+def _print_plan(path: Path, given: dict[str, Any]) -> None:
+    shared = options.take_options(given, start=path if path.is_dir() else None)
+    platform = Platform(given["deploy_gpus"], given["deploy_driver"])
+    project = find_project(path, given["exclude"], parse_defines(given["defines"]), shared, platform)
+    print_tables(describe_upgrade(project, given["source"], given["target"], shared, convert=given["convert"]))

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from trtcompat.api.options import tls_files
 from trtcompat.cli import options
 from trtcompat.execution.fleet.server import LOOPBACK, serve_workers
 
@@ -17,4 +18,4 @@ from trtcompat.execution.fleet.server import LOOPBACK, serve_workers
 @options.tls
 def command(scheduler: str, host: str, gpus: str, wheelhouse: Path | None, **given: Any) -> None:
     """Serve a fleet from this host, with one Dask worker for each GPU."""
-    serve_workers(scheduler, host, gpus, wheelhouse, options.take_tls(given), click.echo)
+    serve_workers(scheduler, host, gpus, wheelhouse, tls_files(given), click.echo)

@@ -15,6 +15,7 @@ from trtcompat.catalog.machines import Platform
 from trtcompat.errors import InputError, suggest
 from trtcompat.matrix.model import DEFAULT_TEST_TIMEOUT, Matrix
 from trtcompat.matrix.shapes import parse_shapes
+from trtcompat.matrix_search import named_matrix_file, nearest_matrix_file
 from trtcompat.releases import parse_release
 from trtcompat.store.settings import EnvironmentSpec, ModelSettings, Profile, Seconds, Tolerance, Waiver
 
@@ -24,7 +25,6 @@ else:
     import tomli as tomllib
 
 SCHEMA_VERSION = 1
-_FILE_NAMES = ("trtcompat.toml", "matrix/trtcompat.toml", "pyproject.toml")
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 
 
@@ -60,33 +60,29 @@ class _Number(float):
 def load_matrix(file: Path | None = None, start: Path | None = None) -> Matrix:
     """Read `file`, else $TRTCOMPAT_MATRIX, else the nearest matrix file from `start` upward, else the shipped one."""
     start = (start or Path.cwd()).resolve()
-    if file is None and (chosen := os.environ.get("TRTCOMPAT_MATRIX")):
-        file = Path(chosen)
-    if file is not None:
+    if file := named_matrix_file(file):
         return dataclasses.replace(_Reader(file).matrix(_shipped()), was_named=True)
     return nearest_matrix(start) or dataclasses.replace(_shipped(), root=start, file=None)
 
 
 def nearest_matrix(start: Path, unless: Path | None = None) -> Matrix | None:
     """Read the nearest matrix file from `start` up to its repository's root, if there is one but `unless`."""
-    file = _find(start.resolve())
+    file = nearest_matrix_file(start)
     return _Reader(file).matrix(_shipped()) if file and not (unless and file.samefile(unless)) else None
+
+
+def read_model_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """Check and convert a caller's settings as those of a `[model]` table are. Paths start from the working folder."""
+    reader = _Reader(None)
+    settings = reader.model("", given)
+    reader.raise_problems()
+    return settings
 
 
 @functools.cache
 def _shipped() -> Matrix:
     in_wheel = Path(__file__).with_name("trtcompat.toml")
     return _Reader(in_wheel if in_wheel.exists() else Path(__file__).parents[2] / "matrix/trtcompat.toml").matrix(None)
-
-
-def _find(start: Path) -> Path | None:
-    for folder in (start, *start.parents):
-        for file in (folder / name for name in _FILE_NAMES):
-            if file.is_file() and (file.name != "pyproject.toml" or b"tool.trtcompat" in file.read_bytes()):
-                return file
-        if (folder / ".git").exists():
-            break
-    return None
 
 
 def _parse(file: Path) -> Any:
@@ -136,12 +132,13 @@ def _requirements(value: Any) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path | None) -> None:
         self.file = file
-        self.root = file.resolve().parent
+        self.root = file.resolve().parent if file else Path.cwd()
         self.problems: list[str] = []
 
     def matrix(self, shipped: Matrix | None) -> Matrix:
+        assert self.file is not None
         listed = dict.fromkeys(("default", "tests", "commands", "exclude"), _listed)
         top = _File(**self._table("", _parse(self.file), _File, gpus=_text, **listed))
         if top.schema_version > SCHEMA_VERSION:
@@ -159,7 +156,7 @@ class _Reader:
             gpus=top.gpus,
             exclude=top.exclude,
             commands=top.commands,
-            models={pattern: self._model(f'model."{pattern}"', table) for pattern, table in top.model.items()},
+            models={pattern: self.model(f'model."{pattern}"', table) for pattern, table in top.model.items()},
             waivers=tuple(self._waiver(f"waive[{index}]", table) for index, table in enumerate(top.waive)),
             platform=self._platform(top.platform),
         )
@@ -168,12 +165,15 @@ class _Reader:
                 matrix.environment(name)
             except InputError as error:
                 self._problem("default", str(error))
-        if self.problems:
-            raise InputError("\n".join(self.problems))
+        self.raise_problems()
         return matrix
 
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise InputError("\n".join(self.problems))
+
     def _problem(self, key: str, message: str) -> None:
-        self.problems.append(f"{self.file}: {key + ': ' if key else ''}{message}")
+        self.problems.append(": ".join(map(str, filter(None, (self.file, key.removeprefix("."), message)))))
 
     def _table(self, where: str, table: Any, kind: Any, **adapt: Callable[[Any], Any]) -> dict[str, Any]:
         """The table's valid entries, converted to the types of `kind`'s fields."""
@@ -235,7 +235,7 @@ class _Reader:
             )
         return spec
 
-    def _model(self, where: str, table: Any) -> dict[str, Any]:
+    def model(self, where: str, table: Any) -> dict[str, Any]:
         shapes = dict.fromkeys(("shapes", "min_shapes", "opt_shapes", "max_shapes"), _shapes)
 
         def profiles(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import get_args
 import msgspec
 
 from trtcompat.errors import InputError
+from trtcompat.execution.converting import TrialStatus
 from trtcompat.execution.model_reader import ModelReader, ReaderBug
 from trtcompat.matrix.editing import converted_path, set_model_settings
 from trtcompat.protocol.conversion import ORIGINAL_NAME, ORIGINAL_SHA256, PRECISION, ConversionChoices, LowPrecision
@@ -99,6 +100,8 @@ class Conversions:
             say(f"{name} was not converted: {done.problem}")
             return False
         say(f"{name}: wrote {self._name(output)}")
+        if done.trial.status is TrialStatus.NOT_RUN:
+            say(f"{name}: the trial build of its conversion did not run: {done.trial.detail}")
         for warning in done.converted.warnings(precision):
             say(f"{name}: {warning}")
         file = self._session.options.matrix.file or self._root / "trtcompat.toml"

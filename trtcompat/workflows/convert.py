@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from trtcompat.errors import ExitCode, InputError, suggest
 from trtcompat.execution.converting import TrialBuild, TrialStatus, convert_in_worker, trial_build
+from trtcompat.findings import Verdict
 from trtcompat.matrix.editing import converted_path
 from trtcompat.protocol import Depth
 from trtcompat.protocol.conversion import ConversionChoices, ConvertedModel, LowPrecision
@@ -26,10 +27,11 @@ from trtcompat.workflows.session import Session, open_session
 @dataclass(frozen=True)
 class Conversion:
     model: Path
-    output: Path
+    output: Path | None
+    """The file that was asked for, if one was."""
     precision: LowPrecision
     problem: str
-    """Why nothing was written. Empty if `output` was."""
+    """Why the model cannot be converted. Empty if it can."""
     converted: ConvertedModel
     """The error, the nodes that stay in FP32, and the inputs that it was measured on."""
     trial: TrialBuild
@@ -37,7 +39,11 @@ class Conversion:
 
     @property
     def written(self) -> bool:
-        return not self.problem
+        return self.output is not None and not self.problem
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict[self.exit_code.name]
 
 
 def trial_environment(options: Options, target: str = "") -> EnvironmentSpec:
@@ -59,6 +65,9 @@ def convert(
     `target` is the release or environment of the trial build, by default the newest TensorRT-RTX. If `options` require
     only the depth `api`, there is no trial build.
     """
+    if choices.precision not in get_args(LowPrecision):
+        advice = suggest(str(choices.precision).lower(), get_args(LowPrecision))
+        raise InputError(f'a model cannot be converted to "{choices.precision}". {advice}')
     if options.require is Depth.EXECUTE:
         raise InputError("convert executes no engine: require api or build, and run `check --to-model` on a GPU.")
     trial_under = trial_environment(options, target)
@@ -77,19 +86,20 @@ def convert_in_session(
     trial_under: EnvironmentSpec | None,
     output: Path | None = None,
 ) -> Conversion:
-    """Convert a model on this machine, by default to its `converted_path`. It adds nothing to the session's run.
+    """Convert a model on this machine, and write it if there is an `output`. It adds nothing to the session's run.
 
     With no environment in `trial_under` there is no trial build. Raises InputError for a bad model, bad inputs, or an
     `output` that is there already and is not a conversion. Raises MachineError if the worker is lost.
     """
-    output = output or converted_path(model, choices.precision)
-    _check(model, choices, output, settings)
+    host = session.executor.home
+    destination = output or converted_path(host.work / model.name, choices.precision)
+    _check(model, choices, destination, settings)
     if choices.calibration_cache:
         choices = dataclasses.replace(choices, calibration_cache=os.path.abspath(choices.calibration_cache))
     inputs = InputChoices(**settings.input_choices, inputs=tuple(map(os.path.abspath, settings.inputs)))
-    before, host = _state(output), session.executor.home
+    before = _state(destination)
     with tempfile.TemporaryDirectory(dir=host.work, ignore_cleanup_errors=True) as folder:
-        request = ConvertModel(str(model.absolute()), str(output.absolute()), folder, choices, inputs)
+        request = ConvertModel(str(model.absolute()), str(destination.absolute()), folder, choices, inputs)
         try:
             ended = convert_in_worker(host, request, settings.timeout)
         except InputError as error:
@@ -103,7 +113,7 @@ def convert_in_session(
             trial = trial_build(host, trial_under, request, ended, settings)
         if trial.status is TrialStatus.FAILED:
             problem = f"TensorRT {trial.release} does not build the converted model: {trial.detail}"
-        if not problem:
+        if output and not problem:
             _put_in_place(Path(folder), output, ended, before)
     code = _exit_code(problem, ended.converted, trial, session.options.require if trial_under else Depth.API)
     return Conversion(model, output, choices.precision, problem, ended.converted, trial, code)
@@ -111,8 +121,6 @@ def convert_in_session(
 
 def _check(model: Path, choices: ConversionChoices, output: Path, settings: ModelSettings) -> None:
     precision = choices.precision
-    if precision not in get_args(LowPrecision):
-        raise InputError(f'a model cannot be converted to "{precision}". {suggest(precision, get_args(LowPrecision))}')
     if choices.calibration_cache and precision != "int8":
         raise InputError("a calibration cache holds INT8 scales: give it with --precision int8, or leave it out.")
     if output.is_dir():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from trtcompat.catalog.machines import Platform
 from trtcompat.findings import Finding
+from trtcompat.matrix_search import named_matrix_file, nearest_matrix_file
 from trtcompat.releases import Release
 from trtcompat.scan import ScanResult, default_source, scan_paths
 from trtcompat.scan.result import Replacement
@@ -56,13 +57,14 @@ def scan(
 
 def platform_of(paths: Sequence[Path], matrix: Path | None) -> Platform:
     """Return the machines that the matrix file states. Loading one is slow, so the bytes are searched first."""
-    start = (paths[0] if len(paths) == 1 and os.path.isdir(paths[0]) else Path()).resolve()
-    names = ("trtcompat.toml", "matrix/trtcompat.toml", "pyproject.toml")
-    files = (folder / name for folder in (start, *start.parents) for name in names)
-    texts = ((file.name, file.read_bytes()) for file in files if os.path.isfile(file) and os.access(file, os.R_OK))
-    is_stated = any(b"platform" in text and (name != names[-1] or b"tool.trtcompat" in text) for name, text in texts)
-    if not (matrix or is_stated or os.environ.get("TRTCOMPAT_MATRIX")):
-        return Platform()
+    start = paths[0] if len(paths) == 1 and os.path.isdir(paths[0]) else Path()
+    if not named_matrix_file(matrix):
+        try:
+            file = nearest_matrix_file(start)
+            if not (file and b"platform" in file.read_bytes()):
+                return Platform()
+        except PermissionError:  # If it is among the paths, the scan names it as unread.
+            return Platform()
     from trtcompat.matrix import load_matrix
 
     return load_matrix(matrix, start).platform
