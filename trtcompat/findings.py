@@ -56,6 +56,8 @@ class Finding:
     location: Location | None = None
     waiver: str = ""
     """Why the team accepts it. A waived finding stays visible and no longer decides the verdict."""
+    already_broken: bool = False
+    """Whether the source release fails in the same way, so that the move is not the cause."""
 
 
 def decide(findings: Iterable[Finding], *, complete: bool) -> Verdict:

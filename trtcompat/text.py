@@ -3,6 +3,9 @@
 import enum
 import math
 
+UNKNOWN = "\0"
+"""Stands in a command's argument for a part that is known only at run time."""
+
 
 class TextEnum(str, enum.Enum):
     """Equal to its value, and printed as it on every Python."""

@@ -50,7 +50,7 @@ PINS = {
     "setup.cfg": "[metadata]\nkeywords =\n    tensorrt\n[options]\ninstall_requires =\n    tensorrt  # warning\n",
     "Dockerfile": """
         RUN pip install numpy tensorrt  # warning
-        RUN pip install "tensorrt<12" tensorrt-lean==${VERSION} && apt-get install tensorrt
+        RUN pip install "tensorrt<12" tensorrt-lean==${VERSION} && apt-get install tensorrt-doc
     """,
 }
 

@@ -11,6 +11,7 @@ def test_extents_against_declared_types(check):
         void wide(const int64_t* sides);
         void either(const int* sides); void either(const int64_t* sides);
         void grow(int& side);
+        int limit(); struct Shape { Shape(const int* sides, int rank); };
         template <typename T> T divUp(T a, T b) { return (a + b - 1) / b; }
         const int* sides(const Dims& dims) { return dims.d; }  // error dims-width
         void f(PluginTensorDesc const* in, Dims dims, int cap, int64_t big, const int* p, Own own, void* raw) {
@@ -33,6 +34,12 @@ def test_extents_against_declared_types(check):
             memcpy(raw, &dims.d[1], 2 * sizeof(int32_t));  // warning dims-width
             memcpy(&dims.d[0], raw, dims.nbDims * 4);  // warning dims-width
             memcpy(raw, &dims.d[1], 2 * sizeof(int64_t));
+            size_t bytes = dims.nbDims * sizeof(uint32_t);
+            memcpy(dims.d, raw, bytes);  // warning dims-width
+            std::vector<int> sides;
+            std::min(sides[0], dims.d[0]);  // error dims-width
+            std::min(limit(), dims.d[0]);  // error dims-width
+            Shape shape(dims.d, 2);  // error dims-width
             PluginField("sides", dims.d, PluginFieldType::kINT32, 4);  // warning dims-width
         }
     """
@@ -55,6 +62,7 @@ DELETER = "struct Drop { template <class U> void operator()(U* p) const { p->des
         ),
         ("template <class T> void drop(T*& p) { p->destroy(); }", "void f(IRuntime* r) { drop(r); }", "error"),
         ("auto drop = [](auto* p) { p->destroy(); };", "void f(IRuntime* r) { drop(r); }", "error"),
+        ("#define DROP(p) (p)->destroy()", "void f(IRuntime* r) { DROP(r); }", "error"),
         (DELETER, "void f(IBuilder* b) { std::unique_ptr<IPluginV2, Drop> plugin; }", "warning"),
         (DELETER, "#ifdef OLD\nstd::unique_ptr<IBuilder, Drop> builder;\n#endif", "warning"),
     ],
@@ -69,7 +77,12 @@ def test_a_deleter_is_an_error_once_it_is_instantiated(check, deleter, use, mark
         ({"options.h": "#ifndef FAST\n#define FAST 1\n#endif\n"}, "error", "warning"),
         ({"options.h": "#if !defined(FAST)\n#define FAST 0\n#endif\n"}, "warning", "error"),
         ({"CMakeLists.txt": 'option(F "" ON)\nif(F)\n  add_definitions(-DFAST)\nendif()\n'}, "error", "warning"),
-        ({"CMakeLists.txt": 'option(F "" OFF)\nif(F)\n  add_definitions(-DFAST)\nendif()\n'}, "warning", "warning"),
+        ({"CMakeLists.txt": 'option(F "" OFF)\nif(F)\n  add_definitions(-DFAST)\nendif()\n'}, "warning", "error"),
+        ({"CMakeLists.txt": "if(F)\n  add_definitions(-DFAST)\nendif()\n"}, "warning", "warning"),
+        ({"CMakeLists.txt": 'set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -DFAST")'}, "error", "warning"),
+        ({"CMakeLists.txt": 'option(F "" ON)\nadd_compile_definitions($<$<BOOL:${F}>:FAST>)'}, "error", "warning"),
+        ({"Makefile": "ON ?= 1\nCXXFLAGS += -DFAST=$(ON)\n"}, "error", "warning"),
+        ({"options.h": "// #define FAST 1\n"}, "warning", "error"),
         ({"CMakeLists.txt": "add_library(a a.cpp)\ntarget_compile_definitions(a PUBLIC FAST=1)\n"}, "error", "warning"),
         ({"Makefile": "CXXFLAGS += -O2 -DFAST\n"}, "error", "warning"),
     ],
@@ -86,6 +99,18 @@ def test_what_the_default_build_compiles_is_an_error(check, files, on, off):
         }}
     """
     check({"a.cpp": code, **files})
+
+
+def test_the_members_of_a_removed_type(check):
+    header = "struct Own { int topK; };\nclass Nms { nvinfer1::plugin::NMSParameters kept; };  // error\n"
+    code = """
+        #include "a.h"
+        int Nms::f(nvinfer1::plugin::NMSParameters given) {  // error
+            return kept.topK;  // error removed
+        }
+        int g(Own given) { return given.topK; }
+    """
+    check({"a.h": header, "a.cpp": code})
 
 
 def test_standard_headers_that_came_with_the_parser(check):

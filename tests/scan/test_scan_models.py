@@ -13,13 +13,14 @@ node = helper.make_node
 INT32, INT64, FLOAT, HALF = TensorProto.INT32, TensorProto.INT64, TensorProto.FLOAT, TensorProto.FLOAT16
 
 
-def model(nodes, inputs, declared=(), **constants):
+def model(nodes, inputs, declared=(), *, opset=17, functions=(), **constants):
     def values(types):
         return [helper.make_tensor_value_info(name, kind, [2]) for name, kind in dict(types).items()]
 
     weights = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, "g", values(inputs), [], weights, value_info=values(declared))
-    return helper.make_model(graph).SerializeToString()
+    imports = [helper.make_opsetid("", opset)]
+    return helper.make_model(graph, opset_imports=imports, functions=functions).SerializeToString()
 
 
 def found(scan, content, source, target):
@@ -51,6 +52,25 @@ def test_mixed_integers_in_a_subgraph(scan, operator, kind, expected):
     nodes = [node("ArgMax", ["x"], ["i"]), node("Squeeze", ["i"], ["n"]), node("If", [], [], then_branch=branch)]
     assert found(scan, model(nodes, {"x": FLOAT}), "8.6", "10.3") == expected
     assert not found(scan, model(nodes, {"x": FLOAT}), "8.5", "8.6")
+
+
+@pytest.mark.parametrize(
+    ("opset", "source", "target", "is_reported"),
+    [(20, "10.16", "8.6", True), (17, "10.16", "8.6", False), (8, "8.6", "10.3", True), (21, "8.6", "10.0", False)],
+)
+def test_an_opset_that_only_the_target_lacks(scan, opset, source, target, is_reported):
+    assert found(scan, model([], {}, opset=opset), source, target) == [(f"opset {opset}", "warning")] * is_reported
+
+
+def test_types_are_followed_into_functions(scan):
+    function = helper.make_function("own", "Sum2", ["a", "b"], ["c"], [node("Add", ["a", "b"], ["c"])], [])
+    calls = [node("Shape", ["x"], ["n"]), node("Sum2", ["n", "x"], ["y"], domain="own")]
+    assert found(scan, model(calls, {"x": INT32}, functions=[function]), "8.6", "10.3") == [("mixed-integers", "error")]
+
+
+def test_an_operator_that_onnx_lacks_is_a_plugin(scan):
+    content = model([node("Keep", ["x"], ["k"]), node("Add", ["k", "one"], ["y"])], {"x": FLOAT}, one=np.int64([1]))
+    assert found(scan, content, "8.6", "10.3") == [("plugin-int64", "warning")]
 
 
 def test_mixed_floats_need_weak_typing(scan):

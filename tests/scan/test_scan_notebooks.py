@@ -52,7 +52,7 @@ def test_a_cell_is_read_in_the_language_of_its_magic(scan, magic, body):
         (["%%mine\nx = 1"], Verdict.COMPATIBLE),
         ([f"%%markdown\n{PYTHON}"], Verdict.COMPATIBLE),
         ([f"%%script false --no-raise-error\n{PYTHON}"], Verdict.COMPATIBLE),
-        (['%%writefile config.json\n{"platform": "tensorrt_plan"}'], Verdict.COMPATIBLE),
+        (["%%writefile names.csv\nplatform,tensorrt_plan"], Verdict.COMPATIBLE),
     ],
 )
 def test_a_cell_that_is_not_read_is_named(scan, cells, verdict):

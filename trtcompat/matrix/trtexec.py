@@ -17,9 +17,8 @@ from trtcompat.matrix.shapes import parse_shapes
 from trtcompat.protocol.values import MEMORY_POOLS
 from trtcompat.releases import Flavor
 from trtcompat.store.settings import ModelSettings, Profile
+from trtcompat.text import UNKNOWN
 
-UNKNOWN = "\0"
-"""Stands in an argument for a part that is known only at run time."""
 # These say how an engine is run, timed, logged or stored, and leave what it computes alone.
 _IRRELEVANT = re.compile(
     r"--(dump|export|save|time|timing|avg|percentile|warmUp|duration|iterations|sleep|idle|streams|infStreams|threads"

@@ -7,13 +7,11 @@ from trtcompat.catalog.history import absence
 from trtcompat.catalog.milestones import FLAGS_THAT_RTX_REFUSES
 from trtcompat.catalog.surface import resolve
 from trtcompat.findings import Finding, Location, Severity
-from trtcompat.releases import Flavor, Release
+from trtcompat.releases import Flavor
 from trtcompat.scan.rules import Rule
 from trtcompat.scan.upgrade import Api, doubted
 
-__all__ = ["absent", "is_from_before", "mark_from_before", "precision_dropped", "refused_flag", "refused_flags"]
-
-_FROM_BEFORE = "; not new, as {} refuses it too"
+__all__ = ["absent", "mark_from_before", "precision_dropped", "refused_flag", "refused_flags"]
 
 
 def absent(api: Api, name: str, location: Location, rule: Rule | None = None) -> Finding:
@@ -25,11 +23,9 @@ def absent(api: Api, name: str, location: Location, rule: Rule | None = None) ->
 def mark_from_before(api: Api, finding: Finding) -> Finding:
     if api.source == api.target:
         return finding
-    return replace(finding, message=finding.message + _FROM_BEFORE.format(api.source.short))
-
-
-def is_from_before(finding: Finding, source: Release) -> bool:
-    return _FROM_BEFORE.format(source.short) in finding.message
+    return replace(
+        finding, message=f"{finding.message}; not new, as {api.source.short} refuses it too", already_broken=True
+    )
 
 
 def precision_dropped(api: Api, key: str, location: Location) -> Finding:

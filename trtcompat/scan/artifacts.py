@@ -73,7 +73,7 @@ def _portability(header: EngineHeader, source: Release, target: Release) -> tupl
 def check_model(path: Path, upgrade: Upgrade) -> Iterator[Finding]:
     """It also records the model's inputs and outputs in the evidence, for the rules on serving configuration."""
     from trtcompat.scan.graphs.reading import read_model
-    from trtcompat.scan.graphs.rules import io_types, judge_io, judge_nodes
+    from trtcompat.scan.graphs.rules import io_types, judge_io, judge_nodes, judge_opset
 
     head = read_head(path)
     refuse_placeholder(head)
@@ -82,6 +82,7 @@ def check_model(path: Path, upgrade: Upgrade) -> Iterator[Finding]:
     model, place = read_model(path), Location(str(path))
     upgrade.evidence.model_tensors[str(path)] = io_types(model)
     yield from judge_io(model, place, upgrade)
+    yield from judge_opset(model, place, upgrade)
     yield from judge_nodes(model, place, upgrade)
     operators = Counter(node.operator for node in model.nodes() if node.operator not in model.functions)
     yield from _lost_plugins(path, operators, upgrade)

@@ -41,6 +41,7 @@ _NEED_THEIR_OWN_READER = (
     Kind.REQUIREMENTS,
     Kind.TRITON,
     Kind.CONFIG,
+    Kind.JSON,
     Kind.LOCK,
 )
 

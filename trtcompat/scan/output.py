@@ -10,7 +10,6 @@ from urllib.parse import quote
 
 from trtcompat import __version__
 from trtcompat.findings import Finding, Location, Severity
-from trtcompat.scan.absences import is_from_before
 from trtcompat.scan.result import Replacement, ScanResult
 from trtcompat.scan.rules import Rule
 from trtcompat.scan.waivers import BY_COMMENT
@@ -39,7 +38,7 @@ def _summary(result: ScanResult) -> str:
     counts = Counter(finding.severity for finding in result.active)
     parts = [plural(counts[severity], severity.value) for severity in Severity]
     errors = (one for one in result.active if one.severity is Severity.ERROR)
-    if earlier := sum(is_from_before(one, result.source) for one in errors):
+    if earlier := sum(one.already_broken for one in errors):
         parts[0] += f" ({earlier} on {result.source.short} too)"
     if waived := len(result.findings) - len(result.active):
         parts.append(f"{waived} waived")
@@ -81,7 +80,7 @@ def _record(finding: Finding, result: ScanResult) -> dict[str, Any]:
         "release": finding.release,
         "remedy": finding.remedy,
         "cause": finding.cause,
-        "already_broken": is_from_before(finding, result.source),
+        "already_broken": finding.already_broken,
     }
 
 

@@ -31,6 +31,10 @@ from trtcompat.scan.waivers import Baseline, IgnoreComments
 __all__ = ["scan_paths"]
 
 _SEARCHED_BYTES = 64 << 10
+_SCRIPTS = (Kind.SHELL, Kind.BATCH, Kind.DOCKERFILE, Kind.MAKEFILE, Kind.YAML)
+_LISTS_PACKAGES = (Kind.REQUIREMENTS, Kind.LOCK)
+_PYTHON_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pixi.lock", "Pipfile.lock")
+"""They are always read: one that was cut short may have lost its entry for TensorRT."""
 _NUMBER_BYTES = b"0123456789abcdefABCDEFxXuU.,+- \t\r\n"
 
 
@@ -172,19 +176,33 @@ class _Scanner:
 
             self._findings += scan_document(source, self.upgrade)
             return
-        self._facts += read_facts(source, kind)
-        if kind in READ_IF_RELEVANT:
-            return
+        facts = read_facts(source, kind)
+        self._facts += facts
         if kind in (Kind.PYTHON, Kind.CPP):
             self._findings += check_plugin_names(source, self.upgrade)
-        if kind is Kind.CPP:
-            self._cpp.append(source)
-            return
-        self._findings += check_build_script(source, self.upgrade)
-        if kind is Kind.PYTHON:
-            self._python.append(source)
-        elif kind not in (Kind.REQUIREMENTS, Kind.BUILD):
+            (self._cpp if kind is Kind.CPP else self._python).append(source)
+        if kind is not Kind.CPP and kind not in READ_IF_RELEVANT:
+            self._findings += check_build_script(source, self.upgrade)
+        if kind in _SCRIPTS:
             self._shell(source, source.data, kind)
+        if kind not in (Kind.PYTHON, Kind.TRITON, Kind.LOCK):
+            self._options(source, kind)
+        if kind not in (Kind.PYTHON, Kind.CPP) and (facts or kind in _LISTS_PACKAGES or source.mentions_tensorrt):
+            from trtcompat.scan.stack.syntax import damage_in
+
+            if damage := damage_in(source, kind):
+                raise Unreadable(damage, always_matters=bool(facts))
+
+    def _options(self, source: Source, kind: Kind) -> None:
+        """Check the options that a script or a configuration file keeps for trtexec or for onnxruntime."""
+        if kind is not Kind.CPP and (b"trt_" in source.data or b"ORT_TENSORRT_" in source.data):
+            from trtcompat.scan.commands.libraries import check_provider_settings
+
+            self._findings += check_provider_settings(source, self.upgrade)
+        if b"--" in source.data and (b"trtexec" in source.data or b"TRT" in source.data or b"trt_" in source.data):
+            from trtcompat.scan.commands.stored import check_stored_options
+
+            self._findings += check_stored_options(source, kind, self.upgrade)
 
     def _shell(self, source: Source, script: bytes, kind: Kind) -> None:
         if names_a_program(script):
@@ -208,7 +226,10 @@ class _Scanner:
         self.comments.read(code, Kind.NOTEBOOK)
         self._python.append(code)
         if names_a_program(code.data):
+            from trtcompat.scan.commands.libraries import check_provider_settings
+
             self._shell(code, code.shell, Kind.SHELL)
+            self._findings += check_provider_settings(code, self.upgrade, only_variables=True)
         self._facts += read_facts(code, Kind.NOTEBOOK)
         self._findings += check_plugin_names(code, self.upgrade)
         self._findings += check_build_script(code, self.upgrade)
@@ -243,17 +264,18 @@ def _is_relevant(path: Path, kind: Kind) -> bool:
         return False
     with path.open("rb") as file:
         # Without its NUL bytes, UTF-16 can be searched too.
-        text = file.read(_SEARCHED_BYTES if kind is Kind.CONFIG else MAX_BYTES).replace(b"\0", b"").lower()
-    is_text = path.suffix == ".txt"  # Of these only DeepStream's count; the rest are prose and logs.
-    return any(word in text for word in READ_IF_RELEVANT[kind][: 1 if is_text else None])
+        text = file.read(_SEARCHED_BYTES if kind in (Kind.CONFIG, Kind.JSON) else MAX_BYTES).replace(b"\0", b"").lower()
+    # Of text files only DeepStream's count; the rest are prose and logs.
+    is_text = path.suffix == ".txt" and kind is Kind.CONFIG
+    return path.name in _PYTHON_LOCKS or any(word in text for word in READ_IF_RELEVANT[kind][: 1 if is_text else None])
 
 
 def _is_data(path: Path, kind: Kind) -> bool:
-    """Whether a file that is too large to read is YAML, or a C array of numbers such as a compiled kernel."""
+    """Whether a file that is too large to read is YAML, JSON, a lock or a C array of numbers."""
     if kind is Kind.CPP:
         head = read_head(path)
         return len(head.translate(None, _NUMBER_BYTES)) < len(head) // 10
-    return kind is Kind.YAML
+    return kind in (Kind.YAML, Kind.JSON, Kind.LOCK)
 
 
 def _could_hide_a_break(path: Path, kind: Kind | None) -> bool:

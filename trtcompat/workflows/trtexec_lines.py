@@ -12,9 +12,10 @@ from trtcompat.environments.installer import Say
 from trtcompat.errors import InputError
 from trtcompat.findings import Location
 from trtcompat.matrix.editing import converted_path
-from trtcompat.matrix.trtexec import UNKNOWN, TrtexecBuild, read_arguments
+from trtcompat.matrix.trtexec import TrtexecBuild, read_arguments
 from trtcompat.protocol.conversion import LowPrecision
 from trtcompat.store.settings import ModelSettings
+from trtcompat.text import UNKNOWN
 from trtcompat.workflows.models import name_of
 
 TrtexecLine = tuple[Location, tuple[str, ...]]

@@ -8,6 +8,8 @@ import operator
 import re
 from collections.abc import Sequence
 
+from trtcompat.text import UNKNOWN
+
 __all__ = ["stops_on"]
 
 _COMMAND = re.compile(r'^[ \t]*(\w+)[ \t]*\(((?:"(?:[^"\\]|\\.)*"|[^"()]|\([^()]*\))*)\)', re.M | re.S)
@@ -22,7 +24,6 @@ _ORDERS = {
     "GREATER_EQUAL": operator.ge,
     "GREATER": operator.gt,
 }
-_UNKNOWN = "\0"
 _MAX_PATTERN = 200
 
 
@@ -65,7 +66,7 @@ class _Run:
         words = []
         for word in written:
             plain = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), word.strip('"'))
-            value = _REFERENCE.sub(lambda reference: self._values.get(reference[1], _UNKNOWN), plain)
+            value = _REFERENCE.sub(lambda reference: self._values.get(reference[1], UNKNOWN), plain)
             words += [value] if value or word.startswith('"') else []
         return words
 
@@ -74,8 +75,8 @@ class _Run:
             raise _Stops
 
     def _set(self, name: str, value: str) -> None:
-        if _UNKNOWN not in value or name in self._values:
-            self._values[name] = _UNKNOWN if None in self._branches else value
+        if UNKNOWN not in value or name in self._values:
+            self._values[name] = UNKNOWN if None in self._branches else value
 
     def _act(self, name: str, words: list[str], *, is_about_version: bool) -> None:
         mode, *rest = words or [""]
@@ -86,7 +87,7 @@ class _Run:
             self._regex(rest[0], rest[1], rest[2:])
         elif (
             (name == "message" and mode == "FATAL_ERROR" and self._branches)
-            or (name == "math" and len(rest) == 2 and _UNKNOWN not in rest[1] and not _is_expression(rest[1]))
+            or (name == "math" and len(rest) == 2 and UNKNOWN not in rest[1] and not _is_expression(rest[1]))
             or (name == "list" and mode == "GET" and rest and self._values.get(rest[0]) == "")
         ):
             self._stop()
@@ -94,17 +95,17 @@ class _Run:
             self._set(mode, ";".join(rest))
         else:
             # It may write to any variable that it names.
-            self._values |= dict.fromkeys(self._values.keys() & set(words), _UNKNOWN)
+            self._values |= dict.fromkeys(self._values.keys() & set(words), UNKNOWN)
 
     def _regex(self, mode: str, pattern: str, words: list[str]) -> None:
         replacement = words.pop(0) if mode == "REPLACE" else ""
         if len(words) < 2:
             return self._stop()
         output, text = words[0], "".join(words[1:])
-        if text == _UNKNOWN and "NV_TENSORRT_" in pattern and None not in self._branches:
+        if text == UNKNOWN and "NV_TENSORRT_" in pattern and None not in self._branches:
             text = "\n".join(self._header)
-        if _UNKNOWN in text or not _is_plain(pattern):
-            self._values |= dict.fromkeys(self._values.keys() & {output, "CMAKE_MATCH_1"}, _UNKNOWN)
+        if UNKNOWN in text or not _is_plain(pattern):
+            self._values |= dict.fromkeys(self._values.keys() & {output, "CMAKE_MATCH_1"}, UNKNOWN)
             return None
         found = list(re.finditer(pattern, text, re.S))
         self._set("CMAKE_MATCH_1", (found[0].groups("") or [""])[0] if found else "")
@@ -120,9 +121,9 @@ class _Run:
             if False not in self._branches:
                 self._stop()
             return None
-        left = self._values.get(words[0], words[0] if "${" in written[is_negated] else _UNKNOWN) if words else _UNKNOWN
+        left = self._values.get(words[0], words[0] if "${" in written[is_negated] else UNKNOWN) if words else UNKNOWN
         outcome = None
-        if _UNKNOWN not in left + "".join(words):
+        if UNKNOWN not in left + "".join(words):
             outcome = (
                 left not in ("", "0") if len(words) == 1 else _compare(left, *words[1:3]) if len(words) == 3 else None
             )
@@ -136,7 +137,7 @@ def _is_expression(text: str) -> bool:
 
 def _is_plain(pattern: str) -> bool:
     """Whether the pattern is known, and has no repeated group that could take very long to match."""
-    return _UNKNOWN not in pattern and len(pattern) < _MAX_PATTERN and not re.search(r"\)[*+]", pattern)
+    return UNKNOWN not in pattern and len(pattern) < _MAX_PATTERN and not re.search(r"\)[*+]", pattern)
 
 
 def _compare(left: str, comparison: str, right: str) -> bool | None:

@@ -2,6 +2,7 @@
 
 import bisect
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
@@ -25,10 +26,11 @@ _TABLE_VALUE = r"(?:\{[^}\n]*?version[ \t]*=[ \t]*)?[\"'](?P<specifier>[^\"'\n]*
 _TABLE_ENTRY = re.compile(rf"^[ \t]*\"?{_NAME}\"?[ \t]*=[ \t]*{_TABLE_VALUE}".encode(), re.I | re.M)
 _ARGUMENT = re.compile(rf"(?<=[ \t\"']){_REQUIREMENT}(?=[\s\"';&|)]|$)(?<=\S)".encode(), re.I)
 _INSTALL = re.compile(
-    rb"\b(?:pip[\d.]*(?:\.exe)?\"?|uv|poetry|pdm|pipenv)[ \t]+(?:-\S+[ \t]+)*(?:install|add)\b"
+    rb"\b(?:pip[\d.]*(?:\.exe)?\"?|PIP\w*[)}]?\"?|uv|poetry|pdm|pipenv)[ \t]+(?:-\S+[ \t]+)*(?:install|add)\b"
     rb"(?:[\\`^][ \t]*\n|[^\n&|])*"
 )
 _LIST_ITEM = re.compile(rf"^[ \t]*-[ \t]+[\"']?{_REQUIREMENT}[\"']?[ \t]*(?=;|$)".encode(), re.I | re.M)
+_FLOW_ITEM = re.compile(rf"[\[,] *{_REQUIREMENT}(?= *[,\]])".encode(), re.I)
 _YAML_KEY = re.compile(rb"([\w-]+):[ \t]*(?:\[[^\]]*)?\Z")
 _TOML_NAMES = ("pyproject.toml", "pipfile", "pixi.toml")
 _INI_NAMES = ("setup.cfg", "tox.ini")
@@ -108,13 +110,25 @@ def read_all_pins(source: Source) -> list[Pin]:
         listed = _setup_requirements(source)
         matches = [match for match in _QUOTED.finditer(data) if match.start() in listed]
     elif is_install_command(source):
-        matches = [match for command in _INSTALL.finditer(data) for match in _ARGUMENT.finditer(data, *command.span())]
+        matches = [match for span in _install_arguments(data) for match in _ARGUMENT.finditer(data, *span)]
         if is_yaml:
-            items = {match.start("name"): match for match in (*_QUOTED.finditer(data), *_LIST_ITEM.finditer(data))}
+            items = {
+                match.start("name"): match
+                for match in (*_QUOTED.finditer(data), *_LIST_ITEM.finditer(data), *_FLOW_ITEM.finditer(data))
+            }
             matches += [match for start, match in items.items() if _is_in_package_list(source, data, start)]
     else:
         matches = list(_LINE.finditer(data))
     return [pin_of(match) for match in matches]
+
+
+def _install_arguments(data: bytes) -> Iterator[tuple[int, int]]:
+    """Yield the span of each install command, and of the lists that its variables are assigned."""
+    for command in _INSTALL.finditer(data):
+        yield command.span()
+        for name in re.findall(rb"\s\"?\$[{(]?(\w+)(?:\[@\])?[})]?\"?(?!\S)", command[0]):
+            lists = re.finditer(rb"\b%s[ \t]*[:+?]?=(?:\([^)]*|(?:\\\n|[^\n])*)" % name, data)
+            yield from (one.span() for one in lists)
 
 
 def _is_in_package_list(source: Source, data: bytes, offset: int) -> bool:

@@ -95,6 +95,9 @@ def _batch(data: bytes) -> bytes:
     data = re.sub(rb"(?im)^[ \t]*(?:@?rem\b|::)[^\n]*", lambda comment: blank(comment[0]), data.replace(b"\\", b"/"))
     data = re.sub(rb"(?im)^[ \t]*(?:@?set[ \t]+|&|\$(?=\w+[ \t]*=))", lambda prefix: blank(prefix[0]), data)
     data = re.sub(rb"(?m)^([ \t]*)(\w+)([ \t]+)=", rb"\1\3\2=", data)
+    # PowerShell's arrays, and their use as arguments.
+    data = re.sub(rb"=( *)@\(([^)]*)\)", lambda array: b"=( %s%s)" % (array[1], array[2].replace(b",", b" ")), data)
+    data = re.sub(rb"(?<= )@(?=\w+\s)", b"$", data)
     return re.sub(rb"[\^`]\n", b"\\\\\n", re.sub(rb"%(\w+)%", rb" $\1", data))
 
 

@@ -9,7 +9,7 @@ from trtcompat.scan.commands.trtexec import UNKNOWN, Word, check_options
 from trtcompat.scan.sources import Source
 from trtcompat.scan.upgrade import Upgrade
 
-__all__ = ["scan_document"]
+__all__ = ["check_shown_commands", "scan_document"]
 
 _CONTINUED = rb"[\\^`][ \t]*\n[ \t>]*"
 _COMMAND = re.compile(
@@ -31,10 +31,15 @@ def scan_document(source: Source, upgrade: Upgrade) -> Iterable[Finding]:
     """Return warnings: nothing runs these commands but a reader. Changelogs, logs and reports are passed over."""
     if _HISTORY.match(source.name) or _OUR_REPORT in source.data:
         return []
-    findings = [finding for words in _commands(source) for _, finding in check_options(source, words, upgrade)]
+    findings = check_shown_commands(source, 0, len(source.data), upgrade)
     for command in _LIBRARY_COMMAND.finditer(source.data):
         findings += check_library_command(source, _words(_WORD, source.data, *command.span()), upgrade)
     return findings
+
+
+def check_shown_commands(source: Source, start: int, end: int, upgrade: Upgrade) -> list[Finding]:
+    """Return warnings for the trtexec commands in a stretch of prose."""
+    return [one for words in _commands(source, start, end) for _, one in check_options(source, words, upgrade)]
 
 
 def _words(pattern: re.Pattern[bytes], data: bytes, start: int, end: int) -> list[Word]:
@@ -42,9 +47,9 @@ def _words(pattern: re.Pattern[bytes], data: bytes, start: int, end: int) -> lis
     return [Word(_plain(word[0].decode(errors="replace")), word.start(), _SHOWN) for word in found]
 
 
-def _commands(source: Source) -> Iterator[list[Word]]:
+def _commands(source: Source, start: int, end: int) -> Iterator[list[Word]]:
     data = source.data
-    for command in _COMMAND.finditer(data):
+    for command in _COMMAND.finditer(data, start, end):
         if not _LOG_LINE.search(data, source.offset(source.line_of(command.start())), command.start()):
             yield _words(_OPTION, data, *command.span(1))
 

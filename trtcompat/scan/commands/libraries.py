@@ -1,22 +1,23 @@
-"""Check the command lines of Polygraphy and torchtrtc, and the environment variables of onnxruntime's provider."""
+"""Check the command lines of Polygraphy and torchtrtc, and the settings of onnxruntime's provider."""
 
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from trtcompat.catalog.libraries import ONNXRUNTIME, POLYGRAPHY, TORCH_TENSORRT
+from trtcompat.catalog.libraries import NAMED_OPTIONS, ONNXRUNTIME, POLYGRAPHY, TORCH_TENSORRT
 from trtcompat.findings import Finding
 from trtcompat.scan.commands.trtexec import UNKNOWN, Word
 from trtcompat.scan.library_options import Setting, check_setting, spellings
 from trtcompat.scan.sources import Source
 from trtcompat.scan.upgrade import Upgrade, doubted
 
-__all__ = ["check_library_command", "check_provider_variables"]
+__all__ = ["check_library_command", "check_provider_settings"]
 
 _PROGRAMS = {library.program: library for library in (POLYGRAPHY, TORCH_TENSORRT)}
-_VARIABLE = re.compile(
-    rb"(?m)^[^#\n]*?(?<![$\w{])(ORT_TENSORRT_\w+)[\"']?"
-    rb"(?:\s*\n\s*value:|[ \t]*[:?]?=|:|(?=[ \t]+[\d\"]))[ \t]*([^\s,\]]*)"
+_SETTING = re.compile(
+    rb"(?m)^[^#\n]*?(?<![$\w{])(ORT_TENSORRT_\w+|trt_\w+)"
+    rb"(?:[\"'](?:\]\s*=|,(?= *\"(?!trt_)))|[\"']?(?:\s*\n\s*value:|[ \t]*[:?]?=|:|(?=[ \t]+[\d\"])))"
+    rb"[ \t]*([^\s,\]};]*)"
 )
 
 
@@ -46,9 +47,9 @@ def _builds_engine(arguments: list[str]) -> bool:
     return arguments[:1] in (["convert"], ["debug"])
 
 
-def check_provider_variables(source: Source, upgrade: Upgrade) -> Iterator[Finding]:
-    """Check the variables that a script, a Dockerfile or a YAML file sets."""
-    for variable in _VARIABLE.finditer(source.data) if b"ORT_TENSORRT_" in source.data else ():
-        value = None if b"$" in variable[2] else variable[2].decode(errors="replace")
-        setting = Setting(ONNXRUNTIME, variable[1].decode(), value, source.locate(variable.start(1)))
-        yield from check_setting(setting, upgrade)
+def check_provider_settings(source: Source, upgrade: Upgrade, *, only_variables: bool = False) -> Iterator[Finding]:
+    """Check the provider's environment variables and options that a script or a configuration file sets."""
+    for given in _SETTING.finditer(source.data):
+        name, value = given[1].decode(), None if b"$" in given[2] else given[2].decode(errors="replace")
+        if name in NAMED_OPTIONS and (name.isupper() or not only_variables):
+            yield from check_setting(Setting(ONNXRUNTIME, name, value, source.locate(given.start(1))), upgrade)

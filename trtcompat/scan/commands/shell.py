@@ -13,7 +13,7 @@ from tree_sitter import Node
 from trtcompat.catalog.tables import full_counterpart
 from trtcompat.findings import Finding
 from trtcompat.scan.commands import names_a_program
-from trtcompat.scan.commands.libraries import check_library_command, check_provider_variables
+from trtcompat.scan.commands.libraries import check_library_command
 from trtcompat.scan.commands.trtexec import UNKNOWN, Word, check_command, is_trtexec, names_trtexec
 from trtcompat.scan.sources import MAX_PARSED_BYTES, Source, TooLarge
 from trtcompat.scan.upgrade import UNKNOWN_GUARD, Upgrade
@@ -71,7 +71,7 @@ def check_shell(source: Source, script: bytes, upgrade: Upgrade, *, whole_values
     reader.visit(root, "")
     if root.has_error:
         reader.recover()
-    return [*reader.findings, *check_provider_variables(source, upgrade)]
+    return reader.findings
 
 
 def comment_spans(script: bytes) -> Iterator[tuple[int, int]]:

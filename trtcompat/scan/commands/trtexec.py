@@ -17,11 +17,11 @@ from trtcompat.scan.result import Argument
 from trtcompat.scan.rules import Rule
 from trtcompat.scan.sources import Source
 from trtcompat.scan.upgrade import Api, Upgrade, doubted
+from trtcompat.text import UNKNOWN
 
-__all__ = ["UNKNOWN", "Word", "check_command", "check_options", "is_trtexec", "names_trtexec"]
+__all__ = ["MAY_REACH", "UNKNOWN", "Word", "check_command", "check_options", "is_trtexec", "names_trtexec"]
 
-UNKNOWN = "\0"
-"""Stands in a word for a part that is known only at run time."""
+MAY_REACH = "if these arguments reach trtexec"
 _PROGRAM = re.compile(r"(?:.*[/\\\0])?trtexec(?:\.exe)?")
 _VARIABLE = re.compile(r"(?:\w*_)?trt_?exec(?:_?(?:bin|binary|path|exe|executable|cmd|command))?", re.IGNORECASE)
 _SIZE = re.compile(r":[\d.\0]+([A-Za-z]+)(?=,|$)")

@@ -27,6 +27,7 @@ from trtcompat.scan.cpp.literal_flags import check_literal_flags, has_literal_fl
 from trtcompat.scan.cpp.logger_header import check_logger_header
 from trtcompat.scan.cpp.plugins import PLUGIN_WORDS, check_entry_point, check_handles
 from trtcompat.scan.cpp.precision import OPTION_WORDS, check_library_options, check_skipped_flags
+from trtcompat.scan.cpp.removed_types import check_members_of_removed_types
 from trtcompat.scan.cpp.types import Types
 from trtcompat.scan.cpp.units import Tree, Unit, is_tensorrt_header
 from trtcompat.scan.cpp.uses import OTHER_BASE, PLUGIN_METHODS, Uses, watched_names
@@ -37,7 +38,7 @@ from trtcompat.scan.upgrade import Api, Upgrade, doubted
 __all__ = ["check_cpp"]
 
 _TABLE_OF_NUMBERS = re.compile(rb"\{[\s\da-fA-FxXuU,]{200}")
-_DECLARES = rb"\b(?:class|struct|enum)\s+%s\s*[:{]|\b%s\s*[;=]|[\s*]%s\s*\("
+_DECLARES = rb"\b(?:class|struct|enum)\s+(?:[A-Z_]+\s+)?%s\s*[:{]|\b%s\s*[;=]|[\s*]%s\s*\("
 _VERSION_TEST = re.compile(
     rb"\bNV_TENSORRT_VERSION\s*\)?\s*[<>=!]=?\s*(\d{1,9})\b(?!\s*[*/%+])"
     rb"|\b(\d{1,9})L?\s*[<>=!]=?\s*NV_TENSORRT_VERSION\b(?!\s*[*/%])"
@@ -76,6 +77,7 @@ class _Checker:
         self._parser_users = _includers(sources, PARSER_HEADER) if drops_includes else set()
         self._sources, self._defines = sources, defines
         self._interesting = {b"nvinfer1", b"NvInfer", *self._others, *self._watched}
+        self._lost_types = {name for name in api.missing if api.ever[name].kind == "class"}
         self._widens = INT64_DIMS.is_reached(upgrade.source, upgrade.target)
 
     @functools.cached_property
@@ -102,6 +104,8 @@ class _Checker:
         unit = self.tree.unit(source)
         uses = Uses(unit, self._api, self._types)
         located = [found for word in present for found in uses.check(word, self._watched[word])]
+        for name in (name for name in map(bytes.decode, present) if name in self._lost_types):
+            located += check_members_of_removed_types(unit, name, self._api, self._types)
         if dims and any(other.source.mentions_tensorrt for other in unit.visible()):
             located += check_dims(unit, self._types)
         located += check_literal_flags(unit, self._api) if literal else ()
@@ -162,7 +166,9 @@ def _doubt(unit: Unit, offset: int) -> str:
     if index := bisect.bisect_right(unit.definitions, offset, key=lambda definition: definition[1]):
         name, _, end = unit.definitions[index - 1]
         if offset < end and len(re.findall(rb"\b%s\b" % re.escape(name), unit.text)) < 2:
-            return f"wherever {name.decode()} is used"
+            users = (other for other in unit.tree.units_with({name}) if unit in other.visible())
+            is_used = any(re.search(rb"\b%s\b" % re.escape(name), other.code) for other in users)
+            return "" if is_used else f"wherever {name.decode()} is used"
     return ""
 
 

@@ -9,7 +9,7 @@ from trtcompat.scan.cpp.types import Types, ancestors, text_of
 from trtcompat.scan.cpp.units import Unit
 from trtcompat.scan.upgrade import Api
 
-__all__ = ["generic_owner", "instantiated_with"]
+__all__ = ["classes_given_to", "generic_owner", "instantiated_with"]
 
 _CHOOSES = re.compile(r"if\s+constexpr|decltype\s*\(.*destroy|enable_if|\brequires\b")
 _TEMPLATE = re.compile(
@@ -55,6 +55,12 @@ def instantiated_with(owner: Node, unit: Unit, api: Api, types: Types) -> str:
         if len(names) == known:
             break
     return ""
+
+
+def classes_given_to(name: bytes, unit: Unit, types: Types) -> Iterator[str]:
+    """Yield the type of the first argument wherever surely compiled code uses a function or a macro."""
+    for use in re.finditer(rb"\b%s\b" % name, unit.code):
+        yield from () if unit.unknown_at(use.start()) else _classes_at(unit, use.start(), types)
 
 
 def _name_of(owner: Node) -> bytes:

@@ -1,5 +1,6 @@
 """Find code that treats the extents of `Dims` as 32-bit integers, in a move to a release where they have 64."""
 
+import functools
 import re
 from collections.abc import Iterator
 
@@ -21,8 +22,8 @@ _POINTER = INT + rb"\s*\*\s*(?:const\s+)?\w+\s*[={(]\s*"
 _BRACES = rb"(?:<\s*%s\s*(?:,\s*\d+\s*)?>\s*\w*|\b%s\s+\w+(?:\[\w*\])?)\s*=?\s*\{(?:[^{}()]*,)?" % (INT, INT)
 _NO_POINTER = Severity.ERROR, "an int pointer or reference to them does not compile"
 _NO_DEDUCTION = Severity.ERROR, "a template such as std::max does not take one with an int"
-_COPIES = rb"(?i:memcpy|memcmp|memmove|fread|fwrite|\bread|\bwrite)\w*\s*\([^;]*"
-_BY_INT = rb"[^;]*(?:sizeof\s*\(\s*%s\s*\)|nbDims\s*\*\s*4\b|\b4\s*\*[^;,]*nbDims)" % INT
+_COPIES = rb"(?i:memcpy|memset|memcmp|memmove|fread|fwrite|\bread|\bwrite)\w*\s*\([^;]*"
+_BY_INT = rb"[^;]*(?:sizeof\s*\(\s*(?:%s|uint32_t|unsigned(?: int)?)\s*\)|nbDims\s*\*\s*4\b|\b4\s*\*[^;,]*nbDims)" % INT
 # By what comes of it: what stands before `.d` in the statement, and what after.
 _SHAPES = {
     _NO_POINTER: (
@@ -43,6 +44,7 @@ _SHAPES = {
     (Severity.WARNING, "braces narrow one to int, which Clang rejects"): ((_BRACES + _VARIABLE, _INDEX + rb"[,}]"),),
 }
 _SIZE_OF_VARIABLE = re.compile(rb"sizeof\s*\(\s*\*?(\w+)(?:\[0\])?\s*\)")
+_LAST_ARGUMENT = re.compile(rb"(?<=,)\s*([A-Za-z_]\w*)\s*(?=\)\s*$|,\s*cudaMemcpy)")
 _PRINTF = re.compile(rb"printf\s*\(")
 _REMEDY = "Keep extents in int64_t, or convert each with static_cast."
 
@@ -77,6 +79,7 @@ def _suspects(code: bytes, written: bytes) -> Iterator[tuple[re.Match[bytes], tu
         start = max(code.rfind(b";", window, place.start()), window - 1) + 1
         before, after = code[start : place.start()], code[place.end() : place.end() + 300].partition(b";")[0]
         if _TELLING.search(before):
+            after = _LAST_ARGUMENT.sub(functools.partial(_as_value, code, start), after)
             after = _SIZE_OF_VARIABLE.sub(lambda size: _as_type(size, code), after)
             matched = (
                 problem
@@ -88,9 +91,15 @@ def _suspects(code: bytes, written: bytes) -> Iterator[tuple[re.Match[bytes], tu
                 yield place, problem
 
 
+def _as_value(code: bytes, end: int, name: re.Match[bytes]) -> bytes:
+    """Return what a variable was last assigned, if that is a size in bytes."""
+    assigned = re.findall(rb"\b%s\s*=([^;=]*);" % name[1], code[max(0, end - 1000) : end])
+    return bytes(assigned[-1]) if assigned and b"sizeof" in assigned[-1] else name[0]
+
+
 def _as_type(size: re.Match[bytes], code: bytes) -> bytes:
     """Return `sizeof(int)` for the size of a variable that is declared as an int, or as an array of them."""
-    declared = re.search(rb"\b%s[\s*>]+%s\b" % (INT, size[1]), code)
+    declared = re.search(rb"\b%s(?:[\s*>&]|const\b)+%s\b" % (INT, size[1]), code)
     return b"sizeof(int)" if declared else size[0]
 
 

@@ -23,8 +23,28 @@ _C_HEADER = re.compile(
 )
 # For each standard header, others that do not bring it along in libstdc++.
 _WITHOUT = {
-    "vector": frozenset({"string", "iostream", "fstream", "sstream", "memory", "map", "set", "array", "numeric"}),
-    "string": frozenset({"vector", "numeric"}),
+    "vector": frozenset(
+        {
+            "string",
+            "iostream",
+            "fstream",
+            "sstream",
+            "memory",
+            "map",
+            "set",
+            "array",
+            "numeric",
+            "stdexcept",
+            "mutex",
+            "iomanip",
+            "list",
+            "tuple",
+            "optional",
+            "atomic",
+            "exception",
+        }
+    ),
+    "string": frozenset({"vector", "numeric", "exception"}),
 }
 
 

@@ -18,8 +18,8 @@ from trtcompat.scan.upgrade import Api, doubted
 __all__ = ["PLUGIN_WORDS", "check_entry_point", "check_handles"]
 
 PLUGIN_WORDS = frozenset({b"attachToContext", *(name.encode() for name in ENTRY_POINTS)})
-_DEFINITION = rb"\*\s*(?:const\s*)?\b(%s)\s*\([^(){};]*\)[\w\s]*\{"
-_ATTACH = re.compile(rb"\battachToContext\s*\(([^(){};]*)\)[\w\s]*(\{)")
+_DEFINITION = rb"[*\w](?<!\breturn)\s*\b(%s)\s*\([^(){};]*\)[\w\s]*(?:->[\w\s:*]*)?\{"
+_ATTACH = re.compile(rb"\battachToContext\s*\(([^(){};]*)\)(?:[\w\s]|\(true\))*(\{)")
 _HANDLE = re.compile(rb"\b(cudnn|cublas)(?:Context[\s*]+|Handle_t\s+)(?:const\s+)?(\w+)")
 _LIBRARIES = {b"cudnn": "cuDNN", b"cublas": "cuBLAS"}
 
@@ -64,7 +64,9 @@ def check_handles(unit: Unit, api: Api, types: Types) -> Iterator[tuple[int, Fin
         )
         for library, name in _HANDLE.findall(attach[1]) if body else ():
             span = (body.start_byte, body.end_byte) if body else (0, 0)
-            use = re.compile(rb"(?<!\(void\))(?<!\(void\) )(?<!UNUSED\()\b%s\b" % name).search(unit.code, *span)
+            use = re.compile(rb"(?<!\(void\))(?<!\(void\) )(?<!UNUSED\()(?<!<void>\()\b%s\b" % name).search(
+                unit.code, *span
+            )
             copes = re.compile(rb"%sCreate\b|if\s*\([^;{]*\b%s\b" % (library, name)).search(unit.code, *span)
             if use and not copes and not _is_switched_on(unit, api, library):
                 yield use.start(), _null_handle(unit, _LIBRARIES[library], use.start())

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from trtcompat.catalog.milestones import UNLISTED_HEADERS, UNLISTED_HEADERS_REMOVED
 from trtcompat.scan.coverage import ScanGap
-from trtcompat.scan.cpp.build_defaults import default_macros
+from trtcompat.scan.cpp.build_defaults import Defaults, default_macros
 from trtcompat.scan.cpp.conditions import UNDEFINED, Condition, Macro, evaluate, parse_macro
 from trtcompat.scan.sources import Source, Unreadable, blank, read_source
 from trtcompat.scan.upgrade import Api
@@ -27,7 +27,7 @@ COMMENT_OR_LITERAL = re.compile(
 _DIRECTIVE = re.compile(rb"\n[ \t]*#[ \t]*(\w*)((?:[^\n\\]+|\\[ \t]*\n?)*)")
 _INCLUDED = re.compile(rb'[ \t]*["<]([^">\n]+)')
 _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">]*)[">]\s*\)')
-_PARSER_CLASS = re.compile(rb"\bclass\s+(I\w*Parser)\s*\{")
+_PARSER_CLASS = re.compile(rb"\bclass\s+(?:[A-Z_]+\s+)?(I\w*Parser)\s*(?::[^{;]*)?\{")
 _SWITCH = re.compile(r"(?:[A-Z]+_)*(?:USE|WITH|HAVE|HAS|ENABLE)_(?:TENSORRT|TRT)(?:_BACKEND|_SUPPORT)?")
 _CLASS_ATTRIBUTE = re.compile(rb"(class\s+)([A-Z][A-Z\d_]+)(?=\s+(?!final\b)\w+\s*(?:final\s*)?[:{])")
 _MAX_INCLUDES = 200
@@ -176,11 +176,23 @@ class Unit:
         return Macro(None) if macro and macro.is_default else macro
 
     def _has_default(self, name: str) -> bool:
-        return name in self.tree.with_defaults or self.tree.built_with(self.source.path, name) is not None
+        return name in self.tree.with_defaults or self._default_macro(name) is not None
 
     def _default_macro(self, name: str) -> Macro | None:
         macro = self.macro(name)
-        return macro if macro and not macro.is_default else self.tree.built_with(self.source.path, name) or macro
+        if macro and not macro.is_default:
+            return macro
+        return self.tree.built_with(self.source.path, name) or macro or self._commented_out(name)
+
+    def _commented_out(self, name: str) -> Macro | None:
+        """A switch whose `#define` is a comment, here or in a header, is off until someone edits that line."""
+        word = b"define %s" % name.encode()
+        lines = (
+            re.search(rb"//[ \t]*#%s\b" % re.escape(word), one.source.data)
+            for one in self.visible()
+            if word in one.source.data
+        )
+        return UNDEFINED if any(lines) else None
 
     def _guarded_definition(self, text: str, following: re.Match[bytes] | None) -> tuple[str, bool]:
         """For `#ifndef X` before `#define X`, return X and whether it is a number, which a build may override."""
@@ -188,7 +200,9 @@ class Unit:
         if not (guard and following and following[1] == b"define") or guard[1] in self.tree.predefined:
             return "", False
         name, macro = parse_macro(following[2].decode(errors="replace"))
-        is_default = bool(macro.body and macro.body.isdigit()) and not re.search(r"_H(?:PP)?_*$|INCLUDE", name)
+        is_default = bool(macro.body and macro.body.strip("()").isdigit()) and not re.search(
+            r"_H(?:PP)?_*$|INCLUDE", name
+        )
         return (name, is_default) if name == guard[1] and not (is_default and self.macro(name)) else ("", False)
 
     def _act(self, keyword: str, rest: str, directive: re.Match[bytes], uncertain: bool, default_of: str) -> None:
@@ -223,7 +237,7 @@ class Tree:
         self._units: dict[str, Unit | None] = {}
         self.with_defaults: set[str] = set()
         """The macros to which some file that has been read gives a default."""
-        self._build_defaults: dict[Path, dict[str, str]] = {}
+        self._build_defaults: dict[Path, Defaults] = {}
         self._included: dict[tuple[str, str], str | None] = {}
         self.predefined: dict[str, Macro] = {name: UNDEFINED for name in api.missing if api.ever[name].kind == "macro"}
         for head, body in api.table.version_macros(api.target).items():
@@ -240,11 +254,11 @@ class Tree:
         return str(int(name in self._api.new)) if name in self._api.ever else "__has_include"
 
     def built_with(self, file: Path, name: str) -> Macro | None:
-        """Return the macro, if the project's build files define it for this file by default."""
+        """Return the macro as the project's build files leave it for this file by default, if they say."""
         if file not in self._build_defaults:
             self._build_defaults[file] = default_macros(file)
-        body = self._build_defaults[file].get(name)
-        return Macro(body) if body else None
+        defaults = self._build_defaults[file]
+        return None if name not in defaults else Macro(body) if (body := defaults[name]) else UNDEFINED
 
     def units_with(self, words: Collection[bytes]) -> Iterator[Unit]:
         """Yield the project's files that have one of the words. The scan has a gap for any that cannot be read."""
@@ -259,7 +273,10 @@ class Tree:
         found = {}
         for copy in self._sources.values():
             if is_tensorrt_header(copy.path) and (parser := _PARSER_CLASS.search(copy.data)):
-                derives = re.compile(rb"[:,]\s*public\s+(?:nv\w+::)?%s\b" % parser[1])
+                derives = re.compile(
+                    rb"\b(?:class|struct)\s[^;{}()]*[:,]\s*(?:(?:public|virtual)\s+)*(?:(?:::)?nv\w+::)?%s\s*[,{]"
+                    % parser[1]
+                )
                 users = self.units_with({parser[1]})
                 if any(derives.search(one.code) for one in users):
                     found[copy.path.name] = COMMENT_OR_LITERAL.sub(b" ", copy.data)

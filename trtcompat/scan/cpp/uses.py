@@ -16,7 +16,7 @@ from trtcompat.catalog.surface import parse_signature
 from trtcompat.findings import Finding, Severity
 from trtcompat.quirks import Quirk, has_quirk
 from trtcompat.scan.absences import absent, refused_flag, refused_flags
-from trtcompat.scan.cpp.deleters import generic_owner, instantiated_with
+from trtcompat.scan.cpp.deleters import classes_given_to, generic_owner, instantiated_with
 from trtcompat.scan.cpp.types import OWN, Types, ancestors, text_of
 from trtcompat.scan.cpp.units import Unit
 from trtcompat.scan.receivers import Confidence, Context, guess_owner
@@ -209,6 +209,8 @@ class Uses:
                     for one in self._judge("ICudaEngine.destroy", place.start())
                     if one.severity is not Severity.NOTE
                 )
+        elif given := self._given_to_macro(name, place, before):
+            yield from self._judge(f"{given}.{name}", place.start())
         elif guessed := self._guess(name, place, before):
             findings = self._judge(f"{guessed[0]}.{name}", place.start(), call)
             if guessed[1] > Confidence.POSSIBLE:
@@ -217,6 +219,16 @@ class Uses:
                 yield from (
                     doubted(finding, UNKNOWN_TYPE) for finding in findings if finding.severity is not Severity.NOTE
                 )
+
+    def _given_to_macro(self, name: str, place: re.Match[bytes], before: bytes) -> str:
+        """For a macro's first parameter, return a class that it is given and that has lost the member."""
+        unit, receiver = self._unit, re.search(rb"(\w+)[\s)]*(?:\.|->)$", before)
+        macro = next((one for one, start, end in unit.definitions if start <= place.start() < end), b"")
+        definition = unit.macros.get(macro.decode())
+        if not (receiver and definition and (definition.parameters or ())[:1] == (receiver[1].decode(),)):
+            return ""
+        classes = (one for user in unit.tree.units_with({macro}) for one in classes_given_to(macro, user, self._types))
+        return next((one for one in classes if one in self._api.new and f"{one}.{name}" in self._api.missing), "")
 
     def _guess(self, name: str, place: re.Match[bytes], before: bytes) -> tuple[str, Confidence] | None:
         unit, found = self._unit, _RECEIVER.search(before)

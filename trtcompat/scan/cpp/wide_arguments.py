@@ -26,6 +26,8 @@ _SAME_TYPE_TEMPLATE = re.compile(
     rb"template\s*<\s*(?:typename|class)\s+(\w+)\s*>[^;{}()]*?\b(\w+)\s*\(%s,%s\)"
     % ((rb"\s*(?:const\s+)?\1\b(?:\s*const)?\s*&?\s*\w*\s*",) * 2)
 )
+_OPENS_STD = re.compile(rb"using\s+(?:namespace\s+std\b|std::m(?:in|ax)\b)")
+_INT_ITEMS = re.compile(rf"{INT.decode()}|(?:std::)?(?:vector|array)\s*<\s*{INT.decode()}\s*(?:,[^>]*)?>")
 _GETTERS = frozenset({"getConstantValue"})
 _LOOKBACK = 1500
 _MAX_DEPTH = 6
@@ -58,9 +60,15 @@ def _parameters_at(unit: Unit, before: bytes) -> list[bytes]:
     callee = _CALLEE.search(before, max(0, index - 200), index) if character == b"(" else None
     if callee is None:
         return []
-    pattern = re.compile(rb"\b(\w+)[\s>*&]+(?:\w+::)*%s\s*\(([^;{}()]*)\)" % callee[1])
-    found = (one for other in unit.visible() if callee[1] in other.code for one in pattern.findall(other.code))
-    lists = [re.sub(rb"<[^<>]*>", b"", text).split(b",") for word, text in found if word not in (b"return", b"else")]
+    # In `Shape shape(...)` the function is the class's constructor.
+    typed = re.search(rb"([A-Z]\w*)\s+$", before[max(0, callee.start() - 80) : callee.start()])
+    name = typed[1] if typed else callee[1]
+    start = rb"(?:\b(\w+)[\s>*&]+(?:\w+::)*|[:;{}]\s*(?=[A-Z]\w*\s*\([^;{}()]*[\w*&]\s+\*?\w+\s*[,)]))"
+    pattern = re.compile(start + rb"%s\s*\(((?:<[^;{}<>]*>|[^;{}()])*)\)" % name)
+    found = (one for other in unit.visible() if name in other.code for one in pattern.findall(other.code))
+    lists = [
+        re.sub(rb"<[^<>]*>", b"", text).split(b",") for word, text in found if word not in (b"return", b"else", b"new")
+    ]
     return [one[position] for one in lists if position < len(one) and not re.search(rb"\.|->", one[position])]
 
 
@@ -87,7 +95,7 @@ def undeducible_calls(unit: Unit, types: Types) -> Iterator[int]:
     own = {name for other in unit.visible() for _, name in _SAME_TYPE_TEMPLATE.findall(other.code)}
     own = {name for name in own if sum(len(_declared(name, other.code)) for other in unit.visible()) == 1}
     # Without its namespace, min may be CUDA's, which has overloads for mixed types.
-    is_opened = unit.source.path.suffix in (".cpp", ".cc") and b"namespace std" in unit.code
+    is_opened = unit.source.path.suffix in (".cpp", ".cc") and bool(_OPENS_STD.search(unit.code))
     is_opened = is_opened and not any(unit.macro(name) for name in ("min", "max"))
     prefix = rb"(?<![.>:])(?:std::)?" if is_opened else rb"std::"
     names = b"|".join([prefix + rb"(?:min|max|minmax|clamp|swap)", *own])
@@ -123,11 +131,23 @@ def _width(unit: Unit, types: Types, node: Node | None, depth: int) -> str:
         function = text_of(field("function"))
         if re.split(r"\.|->", function)[-1] in _GETTERS:
             return _WIDE
-        return _NARROW if re.fullmatch(r"(?:static_cast\s*<\s*)?int(?:32_t)?[\s>]*", function) else ""
-    if node.type == "subscript_expression" and (array := field("argument")) and array.type == "field_expression":
-        is_extent = text_of(array.child_by_field_name("field")) == "d"
-        return _WIDE if is_extent and types.is_dims(unit, array) else ""
+        if re.fullmatch(r"(?:static_cast\s*<\s*)?int(?:32_t)?[\s>]*", function):
+            return _NARROW
+        return _NARROW if _is_declared(unit, types, field("function"), _IS_INT) else ""
+    if node.type == "subscript_expression" and (array := field("argument")):
+        if text_of(array.child_by_field_name("field")) == "d":
+            return _WIDE if types.is_dims(unit, array) else ""
+        return _NARROW if _is_declared(unit, types, array, _INT_ITEMS) else ""
+    if node.type == "identifier" and (macro := unit.macro(text_of(node))):
+        return _NARROW if (macro.body or "").strip("()").isdigit() else ""
     return _of_variable(unit, types, node, depth) if node.type in ("identifier", "field_expression") else ""
+
+
+def _is_declared(unit: Unit, types: Types, name: Node | None, written: re.Pattern[str]) -> bool:
+    """Whether every declaration of a variable, or of a function's result, has a type that is written so."""
+    declarations = types.declarations_of(unit, name, text_of(name)) if name else []
+    spelled = [text_of(one.node.child_by_field_name("type")) for one in declarations]
+    return bool(spelled) and all(map(written.fullmatch, spelled))
 
 
 def _of_variable(unit: Unit, types: Types, node: Node, depth: int) -> str:

@@ -17,14 +17,17 @@ class Kind(enum.Enum):
     DOCKERFILE = ".dockerfile"
     MAKEFILE = ".mk .make"
     YAML = ".yml .yaml"
-    BUILD = ".cmake .bzl .bazel .build .pro .pri .vcxproj .props .gyp .gypi .am .ac .pc .bb .bbappend"
+    BUILD = ".cmake .bzl .bazel .build .pro .pri .vcxproj .props .gyp .gypi .am .ac .pc .bb .bbappend .gn .gni"
     LOCK = ".lock"
     TRITON = ".pbtxt"
     CONFIG = (
-        ".txt .ini .cfg .conf .env .tf .tfvars .hcl .def .spec .nix .rs .go .cs .csproj .gradle .service .bazelrc .toml"
+        ".txt .ini .cfg .conf .config .env .tf .tfvars .hcl .def .spec .nix .rs .go .cs .csproj .gradle .service "
+        ".bazelrc .toml .install .iss .nsi .java .zig .properties"
     )
     """It is read only if it names something of NVIDIA's stack."""
-    DOCUMENT = ".md .markdown .rst"
+    JSON = ".json"
+    """It is read only if it has options for trtexec or for onnxruntime's provider."""
+    DOCUMENT = ".md .markdown .mdx .rst .adoc"
     """It is read only if it names trtexec."""
     REQUIREMENTS = ".pip"
     ONNX = ".onnx"
@@ -36,12 +39,14 @@ class Kind(enum.Enum):
 
 READ_IF_RELEVANT = {
     Kind.DOCUMENT: (b"trtexec",),
+    Kind.JSON: (b"trtexec", b'"trt_', b"tensorrtexecutionprovider"),
     Kind.LOCK: (b"tensorrt", b"onnxruntime"),
     Kind.TRITON: (b"tensorrt", b".plan", b"type_int"),
     Kind.CONFIG: (
         b"[property]",
         b"tensorrt",
-        b"trt_ver",
+        b"trt_",
+        b"trtexec",
         b"nvinfer",
         b"nvparsers",
         b"onnxruntime.gpu",
@@ -55,15 +60,16 @@ READ_IF_RELEVANT = {
 _SHEBANG = re.compile(rb"#![^\n]*?(?:(python)|\b(?:ba|z|k|da)?sh\b)")
 _BY_SUFFIX = {suffix: kind for kind in Kind for suffix in kind.value.split()}
 _COMMON_SUFFIXES = (".md", ".rst", ".html", ".png", ".jpg", ".svg", ".js", ".dockerignore")
-_AMBIGUOUS = (Kind.CONFIG, Kind.DOCUMENT)
+_AMBIGUOUS = (Kind.CONFIG, Kind.JSON, Kind.DOCUMENT)
 """A file with one of these suffixes may have a name that says more, such as CMakeLists.txt."""
-_SAMPLE = re.compile(r"(?!.*(?:config|infer|gie)).*\d{4}.*\.txt$")
-"""Data sets have a numbered text file for each sample, far too many to open."""
+_SAMPLE = re.compile(r"(?!.*(?:config|infer|gie)).*\d{4}.*\.(?:txt|json)$")
+"""Data sets have a numbered text or JSON file for each sample, far too many to open."""
 _BY_NAME = re.compile(
     r"(?P<DOCKERFILE>(?:docker|container)file(?:[._-].*)?)|(?P<MAKEFILE>(?:gnu)?makefile(?:\..*)?|justfile|.*\.mk\.in)"
     r"|(?P<BUILD>cmakelists\.txt|meson\.build|xmake\.lua|premake5\.lua|sconstruct|sconscript|.*\.cmake\.in)"
     r"|(?P<LOCK>pylock\.(?:.*\.)?toml)|(?P<CONFIG>cmakepresets\.json|\.?devcontainer\.json|tasks\.json"
-    r"|jenkinsfile|control|.*\.pc\.in)"
+    r"|jenkinsfile|control|.*\.pc\.in|manifest\.in|package\.xml|\.env\..*)"
+    r"|(?P<TRITON>.*\.pbtxt\.(?:in|j2|jinja2?|tmpl|template))|(?P<DOCUMENT>readme(?:\.txt)?)"
     r"|(?P<REQUIREMENTS>.*(?:requirements|constraints|reqs).*\.(?:txt|in)|pyproject\.toml|pixi\.toml|setup\.cfg|tox\.ini|pipfile"
     r"|(?:.*[-_.])?(?:deps|dependencies|packages|pip)(?:[-_.].*)?\.txt)"
     r"|(?P<UNMARKED>[^.]*|.*\.(?:engine|plan|trt)\.[^.]*)"
@@ -82,7 +88,7 @@ def kind_of(path: Path | str) -> Kind | None:
         return Kind.BUILD
     if not name.endswith(_COMMON_SUFFIXES) and (named := _BY_NAME.fullmatch(name)):
         return Kind[str(named.lastgroup)]
-    if name.endswith((".txt", ".in")) and folder.endswith("requirements"):
+    if name.endswith((".txt", ".in")) and folder.endswith(("requirements", "reqs")):
         return Kind.REQUIREMENTS
     return None if _SAMPLE.match(name) else kind
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from trtcompat.scan.sources import Unreadable
 
-__all__ = ["Graph", "Model", "Node", "Tensor", "read_model", "type_name"]
+__all__ = ["STANDARD_DOMAINS", "Graph", "Model", "Node", "Tensor", "read_model", "type_name"]
 
+STANDARD_DOMAINS = ("", "ai.onnx")
 _DAMAGED = "it is not an ONNX model, or it is cut short; download or export it again"
 _MAX_FIELDS = 100_000
 _MAX_SEARCHED = 1 << 16
@@ -40,7 +41,7 @@ class Node:
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     numbers: dict[str, int] = field(default_factory=dict)
-    """Its integer attributes."""
+    """Its integer attributes. A list of integers is present, but has no meaningful value."""
     value: Tensor | None = None
     graphs: list["Graph"] = field(default_factory=list)
 
@@ -59,6 +60,8 @@ class Graph:
 class Model:
     graph: Graph
     functions: dict[str, Graph]
+    opset: int = 0
+    """That of ONNX's own operators."""
 
     def nodes(self) -> Iterator[Node]:
         """Yield every node, in subgraphs and functions too."""
@@ -116,18 +119,21 @@ class _Reader:
         return next((inner for number, _, inner in self._fields(span) if number == wanted), (0, 0))
 
     def model(self) -> Model:
-        graph, functions = None, {}
+        graph, functions, opset = None, {}, 0
         for count, (number, _, span) in enumerate(self._fields((0, len(self._data)))):
             if count > _MAX_FIELDS:
                 raise Unreadable(_DAMAGED)
             if number == 7:
                 graph = self._graph(span)
+            elif number == 8 and self._text(self._child(span, 1)) in STANDARD_DOMAINS:
+                opset = next((value for number, value, _ in self._fields(span) if number == 2), 0)
             elif number == 25:
                 nodes = [self._node(inner) for number, _, inner in self._fields(span) if number == 7]
-                functions[self._text(self._child(span, 1))] = Graph(nodes)
+                inputs = {self._text(inner): "" for number, _, inner in self._fields(span) if number == 4}
+                functions[self._text(self._child(span, 1))] = Graph(nodes, inputs=inputs)
         if graph is None:
             raise Unreadable(_DAMAGED)
-        return Model(graph, functions)
+        return Model(graph, functions, opset)
 
     def _graph(self, whole: _Span) -> Graph:
         graph = Graph()
@@ -175,7 +181,7 @@ class _Reader:
         for number, value, span in self._fields(whole):
             if number == 1:
                 name = self._text(span)
-            elif number == 3:
+            elif number in (3, 8):
                 node.numbers[name] = value
             elif number == 5:
                 node.value = self._tensor(span)[1]

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from trtcompat.catalog.support import change, holds, rows
+from trtcompat.catalog.support import change, holds, row_for, rows
 from trtcompat.findings import Finding, Location, Severity
+from trtcompat.releases import Release
 from trtcompat.scan.graphs.reading import Model
 from trtcompat.scan.graphs.traits import traits_of
 from trtcompat.scan.rules import Rule
 from trtcompat.scan.upgrade import Upgrade, doubted
 from trtcompat.text import plural
 
-__all__ = ["io_types", "judge_io", "judge_nodes"]
+__all__ = ["io_types", "judge_io", "judge_nodes", "judge_opset"]
 
 _SHOWN = 5
 
@@ -35,6 +37,24 @@ def judge_io(model: Model, place: Location, upgrade: Upgrade) -> Iterator[Findin
         yield Finding(
             Rule.MODEL_IO_TYPE.id, Severity.WARNING, wide[0], message, remedy, "INT64 in models", before or after, place
         )
+
+
+def judge_opset(model: Model, place: Location, upgrade: Upgrade) -> Iterator[Finding]:
+    """It is a warning: the parser fails only on an operator or an attribute that it does not know."""
+    before, after = (_opset_limit(model.opset, release) for release in (upgrade.source, upgrade.target))
+    if after and not before:
+        message = f"the model has opset {model.opset}, and {upgrade.target.short} supports {after}"
+        remedy = "Export it again with an opset in that range, or build it with `trtcompat check` to be sure."
+        subject, since = f"opset {model.opset}", upgrade.target.short
+        yield Finding(Rule.MODEL_REFUSED.id, Severity.WARNING, subject, message, remedy, "Opsets", since, place)
+
+
+def _opset_limit(opset: int, release: Release) -> str:
+    """Return the limit of the release that this opset is past, if it is known to be past one."""
+    row = (row_for("opsets", release) if opset else None) or {}
+    if opset < row.get("lowest", 0):
+        return f"opset {row['lowest']} and later"
+    return f"opsets up to {row['highest']}" if opset > row.get("highest", opset) else ""
 
 
 def judge_nodes(model: Model, place: Location, upgrade: Upgrade) -> Iterator[Finding]:
@@ -61,4 +81,8 @@ def judge_nodes(model: Model, place: Location, upgrade: Upgrade) -> Iterator[Fin
             upgrade.target.short,
             place,
         )
-        yield doubted(finding, f"{upgrade.source.short} refuses it too" if is_old else "")
+        yield (
+            replace(doubted(finding, f"{upgrade.source.short} refuses it too"), already_broken=True)
+            if is_old
+            else finding
+        )

@@ -6,7 +6,8 @@ A node has the trait `Operator:TYPE`, for the type of its first input, and may h
 from collections import defaultdict
 from collections.abc import Iterator
 
-from trtcompat.scan.graphs.reading import Graph, Model, Node, Tensor, type_name
+from trtcompat.scan.graphs.operators import STANDARD_OPERATORS
+from trtcompat.scan.graphs.reading import STANDARD_DOMAINS, Graph, Model, Node, Tensor, type_name
 
 __all__ = ["traits_of"]
 
@@ -18,25 +19,25 @@ _KEEPS_TYPE = _ARITHMETIC | set(
     "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Reshape Resize ScatterElements ScatterND Sigmoid Slice "
     "Softmax Split Sqrt Squeeze Tanh Tile TopK Transpose Unsqueeze".split()
 )
+_OPERANDS = {"Where": slice(1, None), "ScatterND": slice(0, 3, 2), "ScatterElements": slice(0, 3, 2)}
+"""The inputs that share a type, for the operators that have others too."""
 _GIVES_INT64 = {"Shape", "Size", "ArgMax", "ArgMin", "NonZero", "NonMaxSuppression"}
 _FLOATS = {"FLOAT", "FLOAT16", "BFLOAT16"}
 _NEVER_QUANTIZED = {"INT16", "UINT16", "INT32"}
-_STANDARD_DOMAINS = ("", "ai.onnx")
 _OTHER_RUNTIMES = ("ai.onnx.", "com.microsoft")
 
 
 def traits_of(model: Model) -> dict[str, list[Node]]:
     """Return the nodes that have each trait."""
     found: dict[str, list[Node]] = defaultdict(list)
-    for graph in (model.graph, *model.functions.values()):
-        for trait, node in _Walk(model).graph(graph):
-            found[trait].append(node)
+    for trait, node in _Walk(model.functions, set()).graph(model.graph):
+        found[trait].append(node)
     return found
 
 
 class _Walk:
-    def __init__(self, model: Model) -> None:
-        self._functions = model.functions
+    def __init__(self, functions: dict[str, Graph], calls: set[tuple[str, ...]]) -> None:
+        self._functions, self._calls = functions, calls
         self._types: dict[str, str] = {}
         self._constants: dict[str, Tensor] = {}
         self._plugins: dict[str, Node] = {}
@@ -55,14 +56,24 @@ class _Walk:
                     yield "plugin-int64", node
                 for name in node.outputs:
                     self._types.pop(name, None)
-            elif node.domain in _STANDARD_DOMAINS:
+            elif node.operator in self._functions:
+                yield from self._call(node, self._functions[node.operator])
+            elif node.domain in STANDARD_DOMAINS:
                 yield from self._traits(node)
                 self._infer(node, declared)
+
+    def _call(self, node: Node, function: Graph) -> Iterator[tuple[str, Node]]:
+        """Walk a function once for each list of types that it is called with."""
+        types = [self._types.get(name, "") for name in node.inputs]
+        if (call := (node.operator, *types)) not in self._calls:
+            self._calls.add(call)
+            inputs = dict(zip(function.inputs, types, strict=False))
+            yield from _Walk(self._functions, self._calls).graph(Graph(function.nodes, inputs=inputs))
 
     def _is_plugin(self, node: Node) -> bool:
         if node.operator in self._functions or node.domain.startswith(_OTHER_RUNTIMES):
             return False
-        return node.domain not in _STANDARD_DOMAINS or "TRT" in node.operator or "Plugin" in node.operator
+        return node.domain not in STANDARD_DOMAINS or node.operator not in STANDARD_OPERATORS
 
     def _type(self, names: list[str], index: int) -> str:
         return self._types.get(names[index], "") if index < len(names) else ""
@@ -70,8 +81,8 @@ class _Walk:
     def _traits(self, node: Node) -> Iterator[tuple[str, Node]]:
         is_weighted = node.operator in ("Conv", "ConvTranspose")
         yield f"{node.operator}:{self._type(node.inputs, 0) or self._type(node.inputs, int(is_weighted))}", node
-        if node.operator in _ARITHMETIC or node.operator in _COMPARISONS or node.operator == "Where":
-            operands = node.inputs[node.operator == "Where" :]
+        if node.operator in _ARITHMETIC or node.operator in _COMPARISONS or node.operator in _OPERANDS:
+            operands = node.inputs[_OPERANDS.get(node.operator, slice(None))]
             types = {self._types.get(name) for name in operands}
             if {"INT32", "INT64"} <= types:
                 yield "mixed-integers", node
@@ -95,9 +106,13 @@ class _Walk:
             if passed and passed[0] in self._plugins:
                 self._plugins |= dict.fromkeys(node.outputs[:1], self._plugins[passed[0]])
         elif operator in ("Constant", "ConstantOfShape"):
-            first = node.value.type if node.value else "INT64" if "value_int" in node.numbers else ""
+            first = (
+                node.value.type if node.value else "INT64" if node.numbers.keys() & {"value_int", "value_ints"} else ""
+            )
             if node.value:
                 self._constants |= dict.fromkeys(node.outputs, node.value)
+        elif operator == "CastLike":
+            first = self._type(node.inputs, 1)
         elif operator == "Cast":
             first = type_name(node.numbers.get("to", 0))
         else:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -20,13 +21,14 @@ from trtcompat.scan.python.reachability import Reachability
 from trtcompat.scan.python.syntax import is_valid_python
 from trtcompat.scan.python.triage import Triage
 from trtcompat.scan.result import Evidence
-from trtcompat.scan.sources import MAX_PARSED_BYTES, Source
+from trtcompat.scan.sources import MAX_PARSED_BYTES, Source, words_of
 from trtcompat.scan.upgrade import Upgrade
 
 __all__ = ["check_python"]
 
 SYNTAX_CHECK_BYTES = 1 << 19
 """How much code is parsed only to name what does not parse. Past it, only what looks like old or new syntax is."""
+_OPTION_LIST = re.compile(rb"(?:=|return) *\[\s*f?[\"']--\w")
 _ODD_SYNTAX = re.compile(
     rb"\n[ \t]*(?:print +[^\s(=]|exec +[\"']|except(?:\*| +[\w.]+ *,)|raise +\w+ *,"
     rb"|type +\w+ *[=\[]|(?:def|class) +\w+\[|<<<<<<<)"
@@ -86,12 +88,29 @@ def _observe(project: ModuleIndex, upgrade: Upgrade, on_finished: Callable[[Sour
         with noting_failures(module):
             observations += _afterwards(module, interpreter, upgrade)
             on_finished(module.source)
+    for module in _option_holders(project, upgrade):
+        from trtcompat.scan.python.commands import check_commands
+
+        with noting_failures(module):
+            found = check_commands(module, trace, upgrade, serves_trtexec=True)
+            observations += [Observation(finding, module, origin) for finding, origin in found]
     observations = list(reachable(observations))
     upgrade.gaps += _gaps(project)
     upgrade.evidence.typed |= trace.typed
     if any(module.source.mentions_tensorrt for module in project.modules):
         upgrade.relies_on(Domain.PYTHON)
     return observations
+
+
+def _option_holders(project: ModuleIndex, upgrade: Upgrade) -> list[Module]:
+    """Return the modules with lists of options that do not run trtexec, but that one which does imports."""
+    running = {place.file for place, _ in upgrade.evidence.trtexec_lines}
+    runners = [one.source.data for one in project.modules if str(one.source.path) in running] if running else []
+    imported = {
+        name for data in runners for line in re.findall(rb"(?:from|import) [^\n]*", data) for name in words_of(line)
+    }
+    named = (one for one in project.modules if os.fsencode(one.name) in imported) if imported else ()
+    return [one for one in named if _OPTION_LIST.search(one.source.data) and str(one.source.path) not in running]
 
 
 def _afterwards(module: Module, interpreter: Interpreter, upgrade: Upgrade) -> Iterator[Observation]:

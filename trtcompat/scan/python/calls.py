@@ -77,8 +77,10 @@ class Calls:
         unpacks = "**" in keywords or any(isinstance(argument, ast.Starred) for argument in node.args)
         if isinstance(callee, Name):
             return self._tensorrt(frame, node, callee, arguments, None if unpacks else keywords)
-        if isinstance(callee, Function) and is_dropped and not matters([*arguments, *keywords.values()]):
-            return UNKNOWN
+        if isinstance(callee, Function) and is_dropped:
+            given = [*arguments, *keywords.values()]
+            if not matters(given) and not any(map(self._interpreter.expressions.may_name_api, given)):
+                return UNKNOWN
         if isinstance(callee, Function | Class):
             result = self._interpreter.definitions.call(
                 callee, [] if unpacks else arguments, keywords, complete=not unpacks
@@ -91,10 +93,16 @@ class Calls:
         if module := self._imported(frame, node, receiver_name(function), arguments):
             return module
         given = [*arguments, *keywords.values()]
-        if isinstance(callee, Foreign) and _may_test_version(callee.name, given):
+        if isinstance(callee, Foreign) and (_may_test_version(callee.name, given) or self._may_probe(callee, given)):
             return VERSIONED
         passes_on = is_versioned(callee) or _READS_VERSIONS.search(receiver_name(function))
         return unknown_from(callee, *given) if passes_on else UNKNOWN
+
+    def _may_probe(self, callee: Foreign, given: list[Value]) -> bool:
+        """Whether a helper from an unknown package is given TensorRT's object and a name that some releases lack."""
+        if len(given) != 2 or "." not in callee.name or is_unrelated_package(callee.name) or not is_tensorrt(given[0]):
+            return False
+        return isinstance(given[1], Constant) and str(given[1].value) in self._members.varying
 
     def _grow(self, frame: Frame, function: ast.Attribute, receiver: Value, added: Value) -> None:
         if isinstance(receiver, Items) or (isinstance(receiver, Constant) and isinstance(receiver.value, list)):

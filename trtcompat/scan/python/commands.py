@@ -9,8 +9,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trtcompat.findings import Finding
+from trtcompat.scan.commands.documents import check_shown_commands
 from trtcompat.scan.commands.libraries import check_library_command
-from trtcompat.scan.commands.trtexec import UNKNOWN, Word, check_command, check_options, is_trtexec, names_trtexec
+from trtcompat.scan.commands.trtexec import (
+    MAY_REACH,
+    UNKNOWN,
+    Word,
+    check_command,
+    check_options,
+    is_trtexec,
+    names_trtexec,
+)
+from trtcompat.scan.python.definitions import parameter_defaults
 from trtcompat.scan.python.frames import EvaluationLog, Origin
 from trtcompat.scan.python.members import receiver_name
 from trtcompat.scan.python.modules import Module
@@ -26,17 +36,25 @@ _TALKERS = re.compile(
     r"print|log|info|debug|warn\w*|error|critical|exception|add_argument|add_option|skip\w*|\w*(?:Error|Exception)|assert\w*"
 )
 _SEPARATORS = frozenset({"&&", "||", ";", "|"})
-_MAY_REACH = "if these arguments reach trtexec"
 _MAX_WORDS = 500
 _MAX_DEPTH = 30
 
 
-def check_commands(module: Module, trace: EvaluationLog, upgrade: Upgrade) -> Iterator[tuple[Finding, Origin]]:
-    """Yield each finding with the definitions around it. A variable holds what any live branch adds to it."""
+def check_commands(
+    module: Module, trace: EvaluationLog, upgrade: Upgrade, *, serves_trtexec: bool = False
+) -> Iterator[tuple[Finding, Origin]]:
+    """Yield each finding with the definitions around it. A variable holds what any live branch adds to it.
+
+    `serves_trtexec` says that a module which runs trtexec imports this one, so its lists of options may get there.
+    """
     reader = _Reader(module, trace)
     reader.visit(module.tree, (), "")
     found = {tuple(reader.words(node, origin, doubt, frozenset())): origin for origin, node, doubt in reader.candidates}
-    source, runs_trtexec = module.source, False
+    source, runs_trtexec = module.source, serves_trtexec
+    for docstring in reader.docstrings:
+        yield from (
+            (one, ()) for one in check_shown_commands(source, module.start(docstring), module.end(docstring), upgrade)
+        )
     for words, origin in found.items():
         yield from ((finding, origin) for finding in check_library_command(source, words, upgrade))
         for program, arguments in _commands(words):
@@ -46,7 +64,7 @@ def check_commands(module: Module, trace: EvaluationLog, upgrade: Upgrade) -> It
             yield from ((finding, origin) for _, finding in check_options(source, joined, upgrade))
     placed = {word.offset for words in found if words and not _is_option(words[0]) for word in words}
     for options, origin in reader.option_lists(every=runs_trtexec):
-        loose = [replace(word, doubt=word.doubt or _MAY_REACH) for word in options if word.offset not in placed]
+        loose = [replace(word, doubt=word.doubt or MAY_REACH) for word in options if word.offset not in placed]
         yield from ((finding, origin) for _, finding in check_options(source, loose, upgrade))
 
 
@@ -69,6 +87,7 @@ class _Reader:
         self._looped: dict[tuple[Origin, str], list[ast.expr]] = defaultdict(list)
         self._known: dict[object, list[Word]] = {}
         self.candidates: list[tuple[Origin, ast.expr, str]] = []
+        self.docstrings: list[ast.AST] = []
         self.completed: dict[int, list[Word]] = defaultdict(list)
         """By the offset of an option that is only begun, the words that it becomes, each placed at its last part."""
         self._passed: list[tuple[ast.expr, Origin, str]] = []
@@ -80,7 +99,8 @@ class _Reader:
         groups = [held for (_, name), held in self._contents.items() if every or "trtexec" in name.lower()]
         for group in [*groups, *([one] for one in self._passed if every)]:
             words = [word for value, origin, doubt in group for word in self.words(value, origin, doubt, frozenset())]
-            if words and _is_option(words[0]):
+            is_table = any(isinstance(value, ast.Dict) for value, _, _ in group)
+            if words and (_is_option(words[0]) or is_table):
                 yield words, group[0][1]
 
     def _complete(self, stem: Word, ending: ast.AST, origin: Origin, doubt: str, seen: frozenset[object]) -> None:
@@ -89,7 +109,7 @@ class _Reader:
         if begun == "--" or (begun.startswith("--") and begun.endswith(("=", "=+", "=-", ":"))):
             endings = self.words(ending, origin, doubt, seen)[:]
             for items in self._looped.get((origin, self._module.text(ending).decode()), ()):
-                endings += self.words(items, origin, doubt or _MAY_REACH, seen)
+                endings += self.words(items, origin, doubt or MAY_REACH, seen)
             self.completed[stem.offset] += [replace(one, text=begun + one.text) for one in endings]
 
     def visit(self, node: ast.AST, origin: Origin, doubt: str) -> None:
@@ -98,6 +118,10 @@ class _Reader:
         doubt = self._trace.entered.get(node, doubt)
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             origin = (*origin, node)
+            for name, default in parameter_defaults(node).items():
+                self._looped[origin, name] += [default] if isinstance(default, ast.Constant) else []
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            self.docstrings += [node] if re.search("--onnx=|--loadEngine=", str(node.value.value)) else []
         elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 self._put(target, node.value, origin, doubt)
@@ -105,7 +129,7 @@ class _Reader:
             # The variable, or the first of a pair such as a dict's key, takes each word of what is gone through.
             first = node.target.elts[0] if isinstance(node.target, ast.Tuple) and node.target.elts else node.target
             self._looped[origin, self._module.text(first).decode()].append(node.iter)
-        elif isinstance(node, ast.Return) and node.value:
+        elif isinstance(node, ast.Return | ast.Yield) and node.value:
             self._contents[(), f"{getattr(origin[-1], 'name', '') if origin else ''}()"].append(
                 (node.value, origin, doubt)
             )
@@ -183,6 +207,7 @@ class _Reader:
     ) -> list[Word]:
         scope, name = self._key(node, origin)
         keys = [(scope[:depth], name) for depth in range(len(scope), -1, -1)]
+        keys.append((scope, name.removeprefix("self.").removeprefix("cls.")))  # A variable of the class.
         key = next((key for key in keys if key in self._contents), keys[0])
         words = self._held(key, doubt, seen)
         if names_trtexec(receiver_name(node)) and key not in seen and not any(is_trtexec(word.text) for word in words):

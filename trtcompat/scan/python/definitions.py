@@ -55,6 +55,16 @@ def decorator_names(node: ast.AST) -> set[str]:
     return {receiver_name(decorator) for decorator in getattr(node, "decorator_list", ())}
 
 
+def parameter_defaults(function: ast.AST) -> dict[str, ast.expr | None]:
+    """Return each parameter of a function with its default, if it has one."""
+    if not isinstance(function, FunctionNode):
+        return {}
+    signature = function.args
+    positional = signature.posonlyargs + signature.args
+    defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
+    return {one.arg: default for one, default in zip(positional + signature.kwonlyargs, defaults, strict=True)}
+
+
 class Definitions:
     def __init__(self, interpreter: Interpreter) -> None:
         self._interpreter = interpreter
@@ -273,13 +283,9 @@ class Definitions:
         return result
 
     def _defaults(self, function: Function) -> dict[str, Value]:
-        signature = function.node.args
-        pairs = [
-            *zip(reversed(signature.posonlyargs + signature.args), reversed(signature.defaults), strict=False),
-            *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
-        ]
+        pairs = parameter_defaults(function.node).items()
         with self._trace.muted():
-            return {name.arg: self._interpreter.evaluate(default, function.scope) for name, default in pairs if default}
+            return {name: self._interpreter.evaluate(default, function.scope) for name, default in pairs if default}
 
     def _frame(self, function: Function, *, called: bool, wants_result: bool) -> Frame:
         node, module = function.node, function.scope.module

@@ -428,6 +428,11 @@ class Expressions:
         value = element(iterable)
         return [UNKNOWN if isinstance(value, Constant | Function) and len(items or ()) != 1 else value], False
 
+    def may_name_api(self, value: Value) -> bool:
+        """Whether it is a string such as "FP16", which a helper may look up in TensorRT."""
+        text = value.value if isinstance(value, Constant) else None
+        return isinstance(text, str) and (text.isupper() or text in self._members.varying)
+
     def _names_api(self, item: Value) -> bool:
         texts = [part.value for part in elements(item) or [item] if isinstance(part, Constant)]
         return any(isinstance(text, str) and text in self._members.varying for text in texts)

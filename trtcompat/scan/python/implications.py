@@ -23,6 +23,8 @@ def implied(test: ast.expr, truth: bool, frame: Frame, by_version: Mapping[ast.A
         if _is_stable(part, frame):
             key, negated = _key(part)
             facts[key] = Constant(holds != negated, versioned=True)
+            if holds != negated and (equal := _equality(part)):
+                facts[equal[0]] = Constant(equal[1], versioned=True)
     return facts
 
 
@@ -35,7 +37,19 @@ def has_part_in(test: ast.expr, operands: Container[ast.AST]) -> bool:
 def recall(test: ast.expr, frame: Frame) -> Value | None:
     key, negated = _key(test)
     known = frame.lookup(key)
-    return Constant(known.value != negated, versioned=True) if isinstance(known, Constant) else None
+    if isinstance(known, Constant):
+        return Constant(known.value != negated, versioned=True)
+    if (equal := _equality(test)) and isinstance(value := frame.lookup(equal[0]), Constant):
+        return Constant((value.value == equal[1]) != negated, versioned=True)
+    return None
+
+
+def _equality(test: ast.expr) -> tuple[str, object] | None:
+    """For `x == constant` or `x != constant`, return the key under which the value of x is kept, and the constant."""
+    if isinstance(test, ast.Compare) and [type(op) for op in test.ops] in ([ast.Eq], [ast.NotEq]):
+        other = test.comparators[0]
+        return ("=." + ast.dump(test.left), other.value) if isinstance(other, ast.Constant) else None
+    return None
 
 
 def spelled_out(test: ast.expr, frame: Frame) -> ast.expr:

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from trtcompat.catalog.libraries import OTHER_USERS
 from trtcompat.findings import Finding, Severity
-from trtcompat.scan.absences import is_from_before
 from trtcompat.scan.coverage import ScanGap
 from trtcompat.scan.python.frames import Observation
 from trtcompat.scan.python.installed import Installed, top_level_names
@@ -33,11 +32,7 @@ def dependency_findings(
     doubtful = set()
     for seen in observations:
         finding, path = seen.finding, seen.module.source.path
-        if (
-            finding.severity is Severity.NOTE
-            or is_from_before(finding, upgrade.source)
-            or path not in installed.packages
-        ):
+        if finding.severity is Severity.NOTE or finding.already_broken or path not in installed.packages:
             continue
         names = [getattr(node, "name", "lambda") for node in seen.origin]
         if all(isinstance(node, ast.ClassDef) for node in seen.origin):

@@ -19,6 +19,8 @@ __all__ = ["Installed", "find_installed", "top_level_names"]
 
 MAX_FOLLOWED = 2500
 _IMPORT = re.compile(rb"\n([ \t]*)(?:from +(\.*)([\w.]*) +import *(\([^)]*|[^\n#;]*)|import +([\w., ]*))")
+_UNCONDITIONAL = re.compile(rb"(def [^\n]*:\n)[ \t]+(?=import |from )")
+_BY_NAME = re.compile(rb"import_module\(\s*[\"']([\w.]+)[\"']\s*\)")
 _USES_TENSORRT = re.compile(rb"(?:import|from) +tensorrt(?:_rtx|_lean|_dispatch)?\b|[\"']tensorrt[\"'>]|\btrt\.[A-Z]")
 _NOT_FOLLOWED = re.compile(r"tensorrt(?:_(?!llm)\w+)?|trtcompat")
 
@@ -42,7 +44,7 @@ def find_installed(project: Sequence[Source]) -> Installed:
     own = top_level_names(project)
     scanned = {os.path.abspath(source.path) for source in project}
     pending = deque(
-        entry for source in project for entry in _imports(source.data, "") if entry[0].partition(".")[0] not in own
+        entry for source in project for entry in _own_imports(source.data) if entry[0].partition(".")[0] not in own
     )
     seen: dict[str, bool] = {}
     budget = MAX_FOLLOWED
@@ -91,6 +93,12 @@ def _read(path: Path, package: str, always: bool, found: Installed) -> bytes:
     return data
 
 
+def _own_imports(data: bytes) -> Iterator[tuple[str, bool]]:
+    """The project's functions are there to be run, so an import that opens one counts as unconditional."""
+    yield from _imports(_UNCONDITIONAL.sub(rb"\1", data), "")
+    yield from _imports(b"\n".join(b"import " + name for name in _BY_NAME.findall(data)), "")
+
+
 def _imports(data: bytes, package: str) -> Iterator[tuple[str, bool]]:
     """Yield each module that the code may import, after its parents, and whether the statement is unconditional."""
     for indent, dots, source, names, plain in _IMPORT.findall(b"\n" + data):
@@ -119,7 +127,8 @@ def _site_packages(project: Sequence[Source]) -> Iterator[str]:
     environments = [one for folder in chain[: chain.index(top) + 1 if top in chain else 1] for one in _beside(folder)]
     active = [Path(prefix) for prefix in map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")) if prefix]
     for environment in environments or active[:1]:
-        for folder in (*sorted(environment.glob("lib/python*/site-packages")), *environment.glob("Lib/site-packages")):
+        patterns = ("lib/python*/site-packages", "lib64/python*/site-packages", "Lib/site-packages")
+        for folder in (folder for pattern in patterns for folder in sorted(environment.glob(pattern))):
             is_near = not project[0].path.is_absolute() and environments
             yield os.path.relpath(folder) if is_near else str(folder)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from trtcompat.catalog.libraries import NAMED_OPTIONS, POLYGRAPHY, TORCH_TENSORRT, Library
 from trtcompat.findings import Finding
 from trtcompat.scan.library_options import Setting, check_setting
+from trtcompat.scan.python.definitions import parameter_defaults
 from trtcompat.scan.python.frames import EvaluationLog, Origin
 from trtcompat.scan.python.lost_precision import converts_model
 from trtcompat.scan.python.members import receiver_name
@@ -56,6 +57,13 @@ def _entries(node: ast.AST) -> Iterator[_Entry]:
     yield from ((str(key.value), key, value) for key, value in pairs if isinstance(key, ast.Constant))
 
 
+def _imported_by_name(value: ast.expr) -> str:
+    """Return the package in a call such as `lazy_import("polygraphy.backend.trt")`, or nothing."""
+    is_import = isinstance(value, ast.Call) and "import" in receiver_name(value)
+    first = next(iter(getattr(value, "args", ())), None) if is_import else None
+    return str(first.value).partition(".")[0] if isinstance(first, ast.Constant) else ""
+
+
 def _key(variable: ast.expr, origin: Origin) -> tuple[Origin, str]:
     """An attribute is shared by the whole class."""
     return origin[:1] if isinstance(variable, ast.Attribute) else origin, ast.unparse(variable)
@@ -85,6 +93,8 @@ class _Reader:
                     self._imported[alias.asname or alias.name.partition(".")[0]] = _PACKAGES[package], alias.name
         elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                if isinstance(target, ast.Name) and (package := _imported_by_name(node.value)) in _PACKAGES:
+                    self._imported[target.id] = _PACKAGES[package], package
                 if isinstance(target, ast.Subscript | ast.Attribute):
                     self._filled[_key(target.value, origin)] += _entries(node)
                 self._assigned[_key(target, origin)].append(node.value)
@@ -141,7 +151,7 @@ class _Reader:
         if seen and all(isinstance(one, Constant) for one in seen):
             return str(next((one.value for one in seen if isinstance(one, Constant) and one.value), False))
         if isinstance(node, ast.Name):
-            parameters = _defaults(origin[-1]) if origin else {}
+            parameters = parameter_defaults(origin[-1]) if origin else {}
             assigned = self._assigned.get(self._variable(node, origin), [])
             if node.id in parameters:
                 default = parameters[node.id]
@@ -151,13 +161,3 @@ class _Reader:
         items = getattr(node, "elts", [node])
         is_plain = all(isinstance(one, ast.Constant) or ast.unparse(one).startswith(("torch", "trt.")) for one in items)
         return ast.unparse(node) if is_plain else None
-
-
-def _defaults(function: ast.AST) -> dict[str, ast.expr | None]:
-    """Return each parameter of a function with its default, if it has one."""
-    if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
-        return {}
-    signature = function.args
-    positional = signature.posonlyargs + signature.args
-    defaults = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults, *signature.kw_defaults]
-    return {one.arg: default for one, default in zip(positional + signature.kwonlyargs, defaults, strict=True)}

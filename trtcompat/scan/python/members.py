@@ -237,7 +237,9 @@ class Members:
                 self._fail(frame, finding, key, confidence, raises)
         elif key in self._refused:
             end = frame.module.end(node)
-            code = frame.module.source.data[frame.module.source.offset(getattr(node, "lineno", 1)) : end]
+            data, line = frame.module.source.data, frame.module.source.offset(getattr(node, "lineno", 1))
+            is_continued = data[max(0, line - 80) : line].rstrip().endswith(b"(")
+            code = data[data.rfind(b"\n", 0, line - 1) + 1 if is_continued else line : end]
             if refused := refused_flag(self.api, key, frame.module.locate(node), code):
                 self._trace.report(frame, refused)
         elif symbol and symbol.deprecated and confidence > Confidence.POSSIBLE:

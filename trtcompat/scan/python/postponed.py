@@ -44,6 +44,8 @@ class Postponed:
             words = set(words_of(text))
             if self.vocabulary.fits(text, words):
                 self._wanted.add(node)
+                if b"attr(" in text:  # What it looks up may be a name that a caller passes.
+                    self._carriers.add(getattr(node, "name", "").encode())
                 return False
             self._waiting[node] = module, words
         return True

@@ -133,6 +133,8 @@ class Library(Fact):
     conditions: tuple[Condition, ...]
     doubt: str
     """Why the line may work without the library."""
+    is_probed: bool = False
+    """Whether the line tests that the library exists, or runs only after such a test."""
 
 
 @dataclass(frozen=True)

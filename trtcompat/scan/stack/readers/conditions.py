@@ -29,7 +29,14 @@ def conditions_at(text: Text, offset: int) -> tuple[Condition, ...]:
         directives = _by_keywords(text.data[:offset], _BY_LINE, only=b"#")
         return (*directives, *_by_indentation(text, offset))
     is_shell = text.kind in (Kind.SHELL, Kind.DOCKERFILE, Kind.YAML)
-    return _by_keywords(text.data[:offset], _IN_SHELL if is_shell else _BY_LINE)
+    conditions = _by_keywords(text.data[:offset], _IN_SHELL if is_shell else _BY_LINE)
+    return tuple(one for one in conditions if one.negated or not _is_on_by_default(text, one.text))
+
+
+def _is_on_by_default(text: Text, test: str) -> bool:
+    """Whether the test is of one CMake option, which the file declares as ON."""
+    name = re.fullmatch(r"(?i)if ?\( ?(\w+) ?\)", test)
+    return bool(name and re.search(rb'(?i)option\s*\(\s*%s\s+"[^"]*"\s+(?:ON|TRUE)\s*\)' % name[1].encode(), text.data))
 
 
 def _by_keywords(before: bytes, keywords: re.Pattern[bytes], only: bytes = b"") -> tuple[Condition, ...]:

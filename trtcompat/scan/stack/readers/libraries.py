@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from trtcompat.scan.files import Kind
-from trtcompat.scan.stack.facts import Library
+from trtcompat.scan.stack.facts import Condition, Library
 from trtcompat.scan.stack.readers.conditions import conditions_at
 from trtcompat.scan.stack.readers.text import Text
 
@@ -19,10 +19,10 @@ _NAME = (
     rb"(?(open)|(?!\w))"
 )
 _MAY_BE_IN_CODE = re.compile(rb"nv(?:infer(?!1)|onnxparser(?!::|;)|parsers|caffe_parser)")
-_WORDS_IN_CODE = (b"nvinfer.", b"nvinfer_", b"libnv", b"nvonnxparser.", b"nvonnxparser_")
+_WORDS_IN_CODE = (b"nvinfer.", b"nvinfer_", b"libnv", b"nvonnxparser.", b"nvonnxparser_", b'nvinfer"', b'nvonnxparser"')
 """Unlike the bare names, they are not on every line that uses a namespace."""
 _LOADS = re.compile(
-    rb"CDLL|WinDLL|LoadLibrary|dlopen|load_library|DllImport|pragma +comment|libraries|link_args|LIBS|_libs"
+    rb"CDLL|WinDLL|LoadLibrary|dlopen|load_library|DllImport|pragma +comment|libraries|link_args|LIBS|[_.]libs"
 )
 _ONLY_MENTIONS = re.compile(
     rb"(?:(?:^|[;&|]|RUN|run:|sudo|then)[\s@-]*(?:echo|printf|rm|grep|message|Write-Host|description|if|elseif|elif)"
@@ -34,6 +34,12 @@ _SEARCH = re.compile(
     rb"|select\(\{[^}]*\Z"
 )
 _TOLERATED = re.compile(rb"\|\||2>[ \t]*/dev/null|required[ \t]*:[ \t]*false|\bOPTIONAL\b|Condition=|\$<[A-Z$]")
+_PROBE = re.compile(
+    rb"ldconfig|\$\(wildcard|(?:\[|\btest) +(?:! +)?-[efr] |\bEXISTS\b|path\.exists|pkg-config +--exists"
+)
+_RESULT = re.compile(rb"(?i)find_library\s*\(\s*(\w+)[^()]*\Z")
+_ON_WINDOWS = re.compile(r"(?i)(?:else ?)?if ?\( ?(?:win32|msvc) ?\)")
+_LINKS = re.compile(rb"link_libraries\s*\([^()]*\s\Z|-l\Z")
 _CONTEXT = 600
 
 
@@ -54,7 +60,9 @@ def read_libraries(text: Text) -> Iterator[Library]:
             or (text.syntax in ("python", "c") and _is_prose(text, before, after))
         ):
             continue
+        conditions = conditions_at(text, match.start())
         is_windows = bool(match["windows"]) or match["suffix"] in (b"dll", b"lib")
+        is_windows = is_windows or (not match["suffix"] and _links_on_windows(text, match.start(), conditions))
         yield Library(
             text.source.locate(match.start()),
             match[0].decode().rstrip("$%{\"'"),
@@ -62,9 +70,34 @@ def read_libraries(text: Text) -> Iterator[Library]:
             tuple(map(int, numbers.split(b"."))) if numbers else (),
             is_windows or (b"pragma" in before and text.kind is Kind.CPP),
             bool(match["open"]) and (not match["suffix"] or numbers == b"1"),
-            conditions_at(text, match.start()),
+            conditions,
             _doubt(text, match.start(), before, after),
+            _is_probed(text, match, before, conditions),
         )
+
+
+def _links_on_windows(text: Text, offset: int, conditions: tuple[Condition, ...]) -> bool:
+    is_windows = any(_ON_WINDOWS.fullmatch(one.text) and not one.negated for one in conditions)
+    is_windows = is_windows or text.statement(offset)[0].lstrip().startswith(b"win32")
+    return is_windows and _LINKS.search(text.data, max(0, offset - _CONTEXT), offset) is not None
+
+
+def _is_probed(text: Text, name: re.Match[bytes], before: bytes, conditions: tuple[Condition, ...]) -> bool:
+    tests = [before + name[0], *(one.text.encode() for one in conditions)]
+    if any(_PROBE.search(test) and name["stem"] in test for test in tests):
+        return True
+    result = _RESULT.search(text.data, max(0, name.start() - _CONTEXT), name.start())
+    return result is not None and _is_tested(text, result[1]) and b"REQUIRED" not in _rest_of_call(text, name.start())
+
+
+def _is_tested(text: Text, variable: bytes) -> bool:
+    """Whether CMake tests the variable, and carries on without it."""
+    tests = re.findall(rb"(?is)\bif\s*\([^)]*\b%s\b[^)]*\)(.{0,100})" % variable, text.data)
+    return bool(tests) and not any(re.match(rb"\s*message\s*\(\s*FATAL", body) for body in tests)
+
+
+def _rest_of_call(text: Text, offset: int) -> bytes:
+    return text.data[offset : offset + _CONTEXT].partition(b")")[0]
 
 
 def _is_prose(text: Text, before: bytes, after: bytes) -> bool:
@@ -89,9 +122,14 @@ def _is_needed(text: Text, search: bytes, offset: int) -> bool:
     """Whether the build stops if this search finds nothing: it is required, or its result is linked without a test."""
     if text.source.name == "meson.build":
         return search.startswith(b"find_library") and b"required" not in text.statement(offset)[1]
-    if b"REQUIRED" in text.data[offset : offset + _CONTEXT].partition(b")")[0]:
+    if b"REQUIRED" in _rest_of_call(text, offset):
         return True
-    result = re.match(rb"(?i)find_library\s*\(\s*(\w+)", search)
-    if result is None or re.search(rb"(?i)\bif\s*\([^)]*\b%s\b" % result[1], text.data):
+    result = re.match(rb"(?i)(find_library|foreach)\s*\(\s*(\w+)", search)
+    if result is None or _is_tested(text, result[2]):
         return False
-    return re.search(rb"(?i:link_libraries)\s*\([^)]*\$\{%s\}" % result[1], text.data) is not None
+    linked = rb"(?i:link_libraries)\s*\([^)]*\$\{%s\}" % result[2]
+    required = rb"|(?i:\bset|\blist)\s*\([^)]*\$\{%s\}|(?i:handle_standard_args)\s*\([^)]*\b%s\b" % (
+        result[2],
+        result[2],
+    )
+    return re.search(linked + (b"" if result[1].lower() == b"foreach" else required), text.data) is not None

@@ -39,21 +39,26 @@ _IN_PACKAGES = {
 }
 """A pattern, and then the words that a line must have for it to be tried."""
 _ARCHITECTURE_KEY = (
-    rb"(?:CUDA_ARCH(?:ITECTURES|_LIST|_BIN|S)?|CUDAARCHS|GPU_ARCHS|\bSMS?|\bCUDA_SM|COMPUTE_CAP(?:ABILITY)?)\b"
+    rb"(?:CUDA_ARCH(?:ITECTURES|_LIST|_BIN|S)?|CUDAARCHS|GPU_ARCHS|\bSMS?|\bCUDA_SM"
+    rb"|COMPUTE_CAP(?:ABILITY|ABILITIES)?)\b"
 )
 _ARCHITECTURES = rb"[\"'\]]*[\s:?+=]+((?:[\"']?\d{1,2}\.?\d[af]?\b(?:-real|-virtual|\+PTX)?[\"']?[\s;,]*)+)"
-_ARCHITECTURE = rb"(?:(?:archs?|code|architecture)[= ][\\\"'\[]*|<CodeGeneration>)(?:sm|compute)_(\d{2,3})"
+_ARCHITECTURE = (
+    rb"(?:(?:archs?|code|architecture)[= ][\\\"'\[]*|<CodeGeneration>|cugencodes\(\")(?:sm|compute)_(\d{2,3})"
+)
 _GPU_REQUEST = (
     rb"(?i)(?:gpu[\w.-]*|accelerator[\w-]*|gres|constraint)[\"']?[ \t]*[:=][ \t]*[\"'{]?(?:gpu:|type=)?([a-z][\w-]*)"
     rb"|\b((?:nvidia[-_])?(?:tesla|titan|geforce|quadro)[-_][\w-]+)|runs-on:[ \t]*(\[[^\n]*)"
 )
 _DLA = (
     rb"(?:default_device_type[ \t]*=|set(?:_device_type|DeviceType|DefaultDeviceType)\((?:[^\n]*?,)?"
-    rb"|(?P<stored>(?<![=!<>])=|\?|\breturn))\s*[\w.:]*DeviceType(?:\.|::k)DLA\b"
+    rb"|(?P<stored>(?<![=!<>])=|\?|\breturn))\s*[\w.:]*(?(stored)DeviceType)(?:\.|::k)DLA\b"
+    rb"|(?P<option>trt_dla_enable[\"']?[ \t\]]*[:=][ \t]*[\"']?(?:[Tt]rue|1)|ORT_TENSORRT_DLA_ENABLE[\"' \]]*=[ \"']*1"
+    rb"|CreateConfig\([^()]*use_dla=True|polygraphy .*--use-dla\b|Device\([\"']dla:\d)"
     rb"|(?:engine_capability[ \t]*=|setEngineCapability\()\s*[\w.:]*DLA_STANDALONE"
     rb"|(?:\.DLA_core[ \t]*=(?!=)|setDLACore\(|--useDLACore[= ])[ \t]*(?P<core>[\w${]+)"
 )
-_DLA_WORD = rb"(?:\.|::k)DLA|DLACore"
+_DLA_WORD = rb"(?:\.|::k)DLA|DLACore|(?i:dla_enable)|use[-_]dla|dla:\d"
 _ASKS_FIRST = rb"__version__|NV_TENSORRT_|(?i:(?:trt|tensorrt)\w*(?:version|major)|is_trt)|num_DLA_|NbDLACores"
 _GPU_WORDS = (b"gpu", b"accelerator", b"tesla", b"titan", b"geforce", b"quadro", b"gres", b"constraint", b"self-hosted")
 _LINES_BEFORE = 30
@@ -99,9 +104,13 @@ def read_gpus(text: Text) -> Iterator[Gpus]:
     for key in text.find(
         _ARCHITECTURE_KEY, b"a_arch", b"archs", b"sm ", b"sms", b"sm=", b"sm:", b"sm?", b"compute_cap"
     ):
-        if match := re.compile(_ARCHITECTURES).match(text.data, key.end()):
+        value = text.data[key.end() : key.end() + 300]
+        is_variable = re.match(rb"[\"'\s:?+=]+\$", value)
+        if match := re.match(
+            _ARCHITECTURES, text.expand(value.decode(errors="replace")).encode() if is_variable else value
+        ):
             numbers = re.findall(rb"\d+", match[1].replace(b".", b""))
-            found += [(match.start(1), GpuModel.of_sm(int(number))) for number in numbers]
+            found += [(key.end() + match.start(1), GpuModel.of_sm(int(number))) for number in numbers]
     found += [(one.start(1), GpuModel.of_sm(int(one[1]))) for one in text.find(_ARCHITECTURE, b"sm_", b"compute_")]
     if not text.is_code or b"import modal" in data:
         requests = text.find(_GPU_REQUEST, *_GPU_WORDS)
@@ -118,7 +127,7 @@ def read_gpus(text: Text) -> Iterator[Gpus]:
 
 
 def read_dla(text: Text) -> Iterator[DlaUse]:
-    if b"DLA" not in text.source.data:
+    if b"DLA" not in text.source.data and b"dla" not in text.source.data:
         return
     for match in re.finditer(_DLA, text.data) if next(text.find(_DLA_WORD, b"dla"), None) else ():
         number, core = text.source.line_of(match.start()), match["core"] or b"0"
@@ -129,6 +138,8 @@ def read_dla(text: Text) -> Iterator[DlaUse]:
             doubt = "unless the test of the version or of the cores above it keeps it from running"
         elif any(re.search(r"(?i)dla|own line|^case", one.text) for one in conditions_at(text, match.start())):
             doubt = "if DLA is switched on"
+        elif match["option"]:
+            doubt = "the other library passes it on to TensorRT"
         elif match["stored"]:
             doubt = "if this value reaches the builder"
         else:

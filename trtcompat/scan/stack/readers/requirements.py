@@ -38,14 +38,24 @@ _INSTALLER = (
 )
 _WHOLE_STRING = rf"(?<=[\"']){NAME}(?P<specifier>{_RANGE})(?=[\"'];?)"
 _BUILDS = {
-    "onnxruntime-gpu": rf"onnxruntime-(?:linux|win)-x64-(?:gpu|cuda)[\w]*-({_VERSION})"
+    "onnxruntime-gpu": rf"onnxruntime-(?:linux|win)-x64-(?:gpu|cuda)[\w]*-({_VERSION}|{_VARIABLE})"
+    rf"|onnxruntime_gpu-({_VERSION})\S*\.whl"
     rf"|Microsoft\.ML\.OnnxRuntime\.Gpu\"[^\n\d]*({_VERSION})",
-    "tensorrt-llm": rf"nvidia/tensorrt-llm/release:({_VERSION})",
+    "tensorrt-llm": rf"nvidia/tensorrt-llm/release:({_VERSION})|tensorrt_llm-({_VERSION})\S*\.whl",
+    "torch-tensorrt": rf"torch_tensorrt-({_VERSION})\S*\.whl",
 }
 _SCRIPT_METADATA = rb"(?s)# /// script\n.*?\n# ///"
 _NAMES_A_PACKAGE = rb"tensorrt[\w-]*[\"'<>=~ ](?<!import tensorrt )|onnxruntime-gpu"
 _INSTALLS = rb"pip|install\w*\(|[\"']install\b|requirements\("
 _PROSE = rb"\b(?:print|raise|log\w*|warn\w*|echo|\w*Error|help|assert|msg|message)\b"
+_MARKER = re.compile(rb"[ \t]*;[ \t]*\(?(?:platform|sys|os|python)_")
+_USUAL_MARKER = re.compile(
+    rb"(?im)[ \t]*;(?: *(?:and )?\w+ *(?:== *.(?:linux|x86_64).|!= *.(?:darwin|win32|windows).))+[\"',\] \t]*$"
+)
+"""One that holds on Linux on x86-64."""
+_SYSTEM_INSTALL = rb"\b(?:apt|apt-get|dnf|yum)[ \t]+(?:-\S+[ \t]+)*install\b(?:\\[ \t]*\n|[^\n&|;])*"
+_UNVERSIONED = r"(?<=\s)(?:tensorrt(?:-dev|-devel|-libs)?|libnvinfer-(?:dev|devel|bin)|python3-libnvinfer)(?=\s|$)"
+_FIXES_REPOSITORY = (b"l4t", b"jetpack", b"jetson", b"tegra", b"-repo-", b"apt-mark", b"preferences", b"versionlock")
 _PROVIDER = rb"TensorrtExecutionProvider|ExecutionProvider_Tensor[rR][tT]"
 
 
@@ -97,7 +107,7 @@ def _from_pin(text: Text, pin: Pin, manager: Manager) -> Requirement:
         manager,
         pin.flavor,
         pin.is_dependent,
-        has_marker=re.match(rb"[ \t]*;[ \t]*\(?(?:platform|sys|os|python)_", text.data[pin.end :][:40]) is not None,
+        has_marker=bool(_MARKER.match(text.data, pin.end)) and not _USUAL_MARKER.match(text.data, pin.end),
     )
 
 
@@ -131,11 +141,12 @@ def _runs_pip(text: Text, call: re.Match[bytes]) -> bool:
 
 
 def _in_builds(text: Text) -> Iterator[Requirement]:
-    """The archives, images and NuGet packages of dependent libraries."""
+    """The archives, wheels, images and NuGet packages of dependent libraries."""
     for name, pattern in _BUILDS.items():
-        for match in text.find(pattern.encode(), b"onnxruntime-", b"onnxruntime.gpu", b"llm/release"):
-            version, place = match[match.lastindex or 1].decode(), text.source.locate(match.start())
-            yield Requirement(place, name, f"{name} {version}", _prefix(version), Manager.DOWNLOAD, is_dependent=True)
+        for match in text.find(pattern.encode(), b"onnxruntime-", b"onnxruntime.gpu", b"llm/release", b".whl"):
+            version, place = text.expand(match[match.lastindex or 1].decode()), text.source.locate(match.start())
+            if specifier := _prefix(version):
+                yield Requirement(place, name, f"{name} {version}", specifier, Manager.DOWNLOAD, is_dependent=True)
 
 
 def _in_conda(text: Text) -> Iterator[Requirement]:
@@ -156,6 +167,13 @@ def _in_system_packages(text: Text) -> Iterator[Requirement]:
         if not match["version"].startswith(b"$") or (_prefix(version) and not re.search(rb"(?i)rt_?ver", match[0])):
             place = text.source.locate(match.start("name"))
             yield Requirement(place, name, f"{name} {version}", _prefix(version), Manager.SYSTEM)
+    # With no version, NVIDIA's network repository gives its newest release.
+    if text.mentions(b"apt", b"dnf ", b"yum ") and not text.mentions(*_FIXES_REPOSITORY):
+        for command in re.finditer(_SYSTEM_INSTALL, text.data):
+            if bare := next(_matches(_UNVERSIONED, text.data, *command.span()), None):
+                yield Requirement(
+                    text.source.locate(bare.start()), bare[0].decode(), bare[0].decode(), "", Manager.SYSTEM
+                )
 
 
 def _in_downloads(text: Text) -> Iterator[Requirement]:
@@ -165,7 +183,7 @@ def _in_downloads(text: Text) -> Iterator[Requirement]:
     for match in (match for pattern in _DOWNLOADS for match in text.find(b"(?i)" + pattern.encode(), *words)):
         name, version = match["name"].decode(), match["version"].decode()
         flavor = Flavor.RTX if match["rtx"] else Flavor.FULL
-        is_other = text.data[: match.start()].lower().endswith((b"torch-", b"onnx-"))
+        is_other = text.data[max(0, match.start() - 6) : match.start()].lower().endswith((b"torch-", b"onnx-"))
         if (
             not is_other
             and (flavor is Flavor.RTX or 5 <= int(version.partition(".")[0]) < 18)

@@ -17,7 +17,7 @@ _SECTION = re.compile(
 _ENTRY = re.compile(rb"^[ \t]*([\w-]+)[ \t]*[=:][ \t]*[\"']?([^\n\"']*)", re.M)
 _TOKEN = re.compile(rb"""#[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\$\{\w+\}|[\w.+-]+|[{}<>\[\]"']""")
 _CLOSERS = {b"{": b"}", b"<": b">", b"[": b"]"}
-_DAMAGED = "its brackets or quotation marks do not pair up, so it is no whole Triton configuration"
+_DAMAGED = "its brackets or quotation marks do not pair up, or its last field has no value; repair it or --exclude it"
 
 
 def read_deepstream(text: Text) -> Iterator[Fact]:
@@ -68,7 +68,7 @@ def _messages(data: bytes) -> list[_Message]:
             current.values[key], key = (token.decode().strip("\"'"), match.start()), ""
         else:
             key = token.decode()
-    if opened:
+    if opened or key:
         raise Unreadable(_DAMAGED)
     return found
 

@@ -32,6 +32,7 @@ _ASSIGNMENT = re.compile(
     rb"(?:\$\{\w+:-)?([\w.+:/-]+)\}?[\"']?[ \t]*\\?$",
     re.M,
 )
+_CMAKE_ASSIGNMENT = re.compile(rb"(?:set|SET) ?\((\w+)[ \t]+\"?([\w.+:/;-]+)\"?[ \t]*(?:\)|CACHE)")
 _VARIABLE = re.compile(r"\$\{\w+:-([^}]*)\}|\$\{\{ *env\.(\w+) *\}\}|\$[{(](\w+)[})]|\$(\w+)")
 
 
@@ -110,7 +111,7 @@ class Text:
     @functools.cached_property
     def _variables(self) -> dict[str, set[str]]:
         values: dict[str, set[str]] = {}
-        for name, value in _ASSIGNMENT.findall(self.data):
+        for name, value in (*_ASSIGNMENT.findall(self.data), *_CMAKE_ASSIGNMENT.findall(self.data)):
             values.setdefault(name.decode(), set()).add(value.decode())
         return values
 

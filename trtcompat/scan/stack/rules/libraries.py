@@ -43,6 +43,8 @@ def judge_libraries(stack: Stack) -> Iterator[Finding]:
         if problem is None or any(outcome is False for _, outcome in outcomes) or _has_alternative(stack, library):
             continue
         rule, message, remedy = problem
+        if rule is Rule.REMOVED_LIBRARY and library.is_probed:
+            continue
         finding = stack.finding(rule, library.place, library.written, message, remedy, certain=True)
         undecided = [one.text for one, outcome in outcomes if outcome is None]
         if _problem(library, stack.source):
@@ -50,7 +52,8 @@ def judge_libraries(stack: Stack) -> Iterator[Finding]:
         elif undecided:
             yield doubted(finding, f"under a condition that could not be evaluated: {undecided[0][:80]}")
         else:
-            yield doubted(finding, library.doubt or ("on Windows only" if _is_one_of_two(stack, library) else ""))
+            doubt = library.doubt or ("the line tests for it, and then does without it" if library.is_probed else "")
+            yield doubted(finding, doubt or ("on Windows only" if _is_one_of_two(stack, library) else ""))
 
 
 def _problem(library: Library, release: Release) -> tuple[Rule, str, str] | None:

@@ -36,7 +36,11 @@ def _unbounded(stack: Stack, pin: Requirement) -> Finding:
     newest = known_releases(pin.flavor)[-1]
     message = f"{pin.written} has no upper bound, so a fresh install takes the newest: {newest.short} or later"
     remedy = "Bound it to the release that you have tested."
-    if _is_like(pin, stack.source) and admits_series(pin.specifier or "", stack.source.series):
+    if (
+        pin.manager is not Manager.SYSTEM
+        and _is_like(pin, stack.source)
+        and admits_series(pin.specifier or "", stack.source.series)
+    ):
         major, minor = stack.source.series
         remedy = f"Bound it to what you run today, {pin.name}>={major}.{minor},<{major}.{minor + 1}, until you move."
     return stack.finding(Rule.UNBOUNDED_PIN, pin.place, pin.name, message, remedy, certain=False, since=newest.short)

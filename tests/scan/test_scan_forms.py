@@ -1,0 +1,122 @@
+"""The same fault in the other forms that projects give it, and configuration files that are damaged."""
+
+import pytest
+
+from trtcompat.findings import Verdict
+
+TRT = "import tensorrt as trt\n"
+FROM_8 = {
+    "a library behind a test that it exists": {
+        "a.sh": 'ldconfig -p | grep -q nvparsers && L="-lnvparsers"\n[ -f /lib/libnvparsers.so ] && L=-lnvparsers',
+        "Makefile": "ifneq ($(wildcard /lib/libnvparsers.so),)\nLIBS += -lnvparsers\nendif",
+        "CMakeLists.txt": "find_library(P nvparsers)\nif(P)\n  target_link_libraries(a ${P})\nendif()",
+    },
+    "a library that CMake needs": {
+        "CMakeLists.txt": """
+            option(GPU "" ON)
+            if(GPU)
+              target_link_libraries(a nvparsers)  # error removed-library
+            endif()
+            find_library(P nvcaffe_parser)  # error removed-library
+            set(LIBS ${P})
+            if(MSVC)
+              target_link_libraries(a nvinfer)  # error library-name
+            endif()
+        """
+    },
+    "a command in a docstring": {"a.py": '"""Run:\ntrtexec --onnx=a --workspace=1  # warning trtexec-flag\n"""'},
+    "a command in a README": {"README": "trtexec --onnx=a --workspace=1  # warning trtexec-flag"},
+}
+FROM_10 = {
+    "options of onnxruntime in configuration": {
+        "a.yaml": "trt_fp16_enable: true  # warning library-option\ntrt_int8_enable: false",
+        "a.json": '{"trt_fp16_enable": true}  // warning library-option',
+        ".env": "ORT_TENSORRT_FP16_ENABLE=1  # warning library-option",
+    },
+    "options of trtexec apart from the command": {
+        "a.yaml": 'trtexec_args: ["--fp16"]  # warning trtexec-flag\ntrain_args: ["--fp16"]',
+        "options.py": 'EXTRA = ["--best"]  # warning trtexec-flag',
+        "train.py": 'EXTRA = ["--fp16"]',
+        "a.py": 'import subprocess, options\nsubprocess.run(["trtexec", *options.EXTRA])',
+        "a.cpp": 'string c = "trtexec " + p;\nc += " --int8";  // warning trtexec-flag\nsystem(c.c_str());',
+        "a.ps1": '$a = @("--onnx=a", "--fp16")  # error trtexec-flag\n& trtexec.exe @a\n',
+    },
+    "pins with no bound": {
+        "Dockerfile": "RUN apt-get install -y tensorrt-dev  # warning unbounded-pin",
+        "l4t/Dockerfile": "FROM l4t-base\nRUN apt-get install -y tensorrt-dev",
+        "a.sh": 'PACKAGES="numpy tensorrt-cu12"  # warning unbounded-pin\npip install $PACKAGES',
+        "Makefile": "all:\n\t$(PIP) install tensorrt-cu12  # warning unbounded-pin",
+    },
+    "dependent libraries": {
+        "a/requirements.txt": 'torch-tensorrt==2.6.0; sys_platform == "linux"  # error held-back',
+        "b/requirements.txt": 'torch-tensorrt==2.6.0; platform_machine == "aarch64"  # warning held-back',
+        "a.sh": "wget host/torch_tensorrt-2.6.0-cp310-cp310-linux_x86_64.whl  # error held-back",
+    },
+    "DLA through another library": {"a.py": "CreateConfig(use_dla=True)  # warning unsupported-platform"},
+    "a guard that leaves one value": {
+        "a.py": TRT
+        + """
+def f(config, precision):
+    if int(trt.__version__.split(".")[0]) >= 11 and precision != "fp32":
+        raise ValueError(precision)
+    if precision == "fp16":
+        config.set_flag(trt.BuilderFlag.FP16)
+    if precision == "fp32":
+        config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)  # error
+"""
+    },
+    "a flag that a helper looks up": {
+        "a.py": TRT
+        + """
+def enable(config, name):
+    config.set_flag(getattr(trt.BuilderFlag, name))  # error removed
+def build(config):
+    enable(config, "FP16")
+"""
+    },
+    "Polygraphy imported by name": {
+        "a.py": 'backend = mod.lazy_import("polygraphy.backend.trt")\nbackend.CreateConfig(fp16=True)  # error'
+    },
+}
+
+
+@pytest.mark.parametrize("name", FROM_8)
+def test_from_8(check, name):
+    check(FROM_8[name], "8.6", "10.16")
+
+
+@pytest.mark.parametrize("name", FROM_10)
+def test_from_10(check, name):
+    check(FROM_10[name], "10.7", "11.0")
+
+
+ENTRY = '[[package]]\nname = "tensorrt"\nversion = "11.0.0.114"\n'
+PIN = "tensorrt==11.0.0.114"
+WHOLE_AND_DAMAGED = {
+    "environment.yml": (f"dependencies:\n  - pip: [{PIN}]\n", "  - pip: [numpy"),
+    "pyproject.toml": (f'[project]\ndependencies = ["{PIN}"]\n', "[tool"),
+    "setup.cfg": (f"[options]\ninstall_requires =\n  {PIN}\n", "stray"),
+    "requirements.txt": (f"{PIN}\n", "<<<<<<< HEAD\nnumpy\n"),
+    "uv.lock": (ENTRY + '[[package]]\nname = "other"\n' * 2000, 'version = "1'),
+    "Pipfile.lock": ('{"default": {"tensorrt": {"version": "==11.0.0.114"}}}', "}"),
+    "devcontainer.json": ('{"name": "tensorrt", // A comment.\n}', "{"),
+    "a.vcxproj": ("<Project>nvinfer_11.lib</Project>", "<Item"),
+    "config.pbtxt": ('backend: "tensorrt"\n', "max_batch_size:"),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE_AND_DAMAGED)
+def test_a_damaged_file_that_names_tensorrt_is_a_gap(scan, name):
+    whole, damage = WHOLE_AND_DAMAGED[name]
+    assert scan({name: whole}).verdict is Verdict.COMPATIBLE
+    result = scan({name: whole + damage})
+    assert (result.verdict, [f"{name}: " in gap for gap in result.gaps]) == (Verdict.INCOMPLETE, [True])
+
+
+def test_what_a_damaged_file_still_shows_is_reported(scan):
+    result = scan({"pyproject.toml": '[project]\ndependencies = ["torch-tensorrt==2.6.0"]\n[tool'})
+    assert (result.verdict, "not valid TOML" in result.gaps[0]) == (Verdict.BREAKS, True)
+
+
+def test_a_template_is_not_damaged(scan):
+    assert scan({"pod.yaml": "name: {{ .Name }}-tensorrt\n{{- end }}"}).gaps == ()

@@ -1,0 +1,35 @@
+"""Check options of trtexec that a file keeps for a command which other code puts together."""
+
+import re
+from collections.abc import Iterator
+
+from trtcompat.findings import Finding
+from trtcompat.scan.commands.trtexec import MAY_REACH, Word, check_options
+from trtcompat.scan.files import Kind
+from trtcompat.scan.sources import Source
+from trtcompat.scan.stack.readers.text import Text
+from trtcompat.scan.upgrade import Upgrade
+
+__all__ = ["check_stored_options"]
+
+_KEY = rb"(?i)trt(?:_?exec)?[\w-]*(?:args|arguments|flags|opts|options)[\"']?[ \t]*[:+?]?[=:]|trtexec[\"']?:"
+_VALUE = re.compile(rb"\s*\[[^\]]*|\s*\([^)]*|(?:\\\n|[^\n])*(?:\n[ \t]*- [^\n]*)*")
+_OPTION = re.compile(rb"(?<![\w-])--\w[^\s\"'\\,)\]]*")
+_COMMAND_IN_CODE = re.compile(rb'trtexec(?:\.exe)?[ "][^;]*;(?s:.{0,2000}?)\b(?:system|_?popen|exec[lv]p?) *\(')
+
+
+def check_stored_options(source: Source, kind: Kind, upgrade: Upgrade) -> Iterator[Finding]:
+    """Yield warnings for the value of a key such as `trtexec_args`, and for C++ that builds a command as text.
+
+    A script that runs trtexec itself is passed over: its options have been followed, through its guards.
+    """
+    if any(place.file == str(source.path) for place, _ in upgrade.evidence.trtexec_lines):
+        return
+    text = Text(source, kind)
+    if kind is Kind.CPP:
+        found = list(_COMMAND_IN_CODE.finditer(text.data)) if b"trtexec" in source.data else []
+    else:
+        found = [value for key in text.find(_KEY, b"trt") if (value := _VALUE.match(text.data, key.end()))]
+    options = (option for span in found for option in _OPTION.finditer(text.data, *span.span()))
+    words = [Word(option[0].decode(errors="replace"), option.start(), MAY_REACH) for option in options]
+    yield from (finding for _, finding in check_options(source, words, upgrade)) if words else ()
