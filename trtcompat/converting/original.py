@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnx
@@ -34,9 +35,12 @@ class Original:
         self.path, self.say, self.store = path, say, WeightStore(scratch)
         say(f"reading {path.name}")
         model = read_model(path)
-        self.sha256 = sha256_of(path)  # Now, or a file that is exported again meanwhile would pass for the original.
-        self.weights_files = weights_files(model, path.parent)
-        self.as_given = model = without_weights(model, path.parent, self.store)
+        with ThreadPoolExecutor(1) as beside:
+            # Now, or a file that is exported again meanwhile would pass for the original.
+            digest = beside.submit(sha256_of, path)
+            self.weights_files = weights_files(model, path.parent)
+            self.as_given = model = without_weights(model, path.parent, self.store)
+        self.sha256 = digest.result()
         oldest = _oldest_opset(model, choices.precision)
         self.flow = Flow(at_opset(model, oldest) if 0 < opset_of(model) < oldest else model)
         _check_is_fp32(self.flow, choices.precision)
