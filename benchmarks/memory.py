@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import networks
-from timing import run, state
+from timing import has_executed, run, state
 
 # The process's own peak, without its workers'.
 CONTROLLER = """
@@ -23,7 +23,7 @@ LARGE_MIB = 512
 def peak_mib(folder: Path, *arguments: object) -> tuple[float, bool]:
     check = ["check", *arguments, "--from", "rtx-1.4", "--to", "rtx-1.6", "--no-cache", "--require", "build"]
     output = run([sys.executable, "-c", CONTROLLER, *check, "--checks", "outputs"], cwd=folder)
-    return int(output.split()[-1]) / 1024, "at execute depth" in output
+    return int(output.split()[-1]) / 1024, has_executed(folder)
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import networks
-from timing import TRTCOMPAT, run, seconds, state
+from timing import TRTCOMPAT, has_executed, run, seconds, state
 
 MATRIX = "".join(
     f'[env.{name}]\ntensorrt = "rtx-{v}"\npackages = ["polygraphy"]\n' for name, v in (("a", 1.4), ("b", 1.6))
@@ -35,7 +35,7 @@ class Bench:
     def check(self, models: list[Path]) -> None:
         command = [*TRTCOMPAT, "check", *models, "--from", "a", "--to", "b", "--checks", "outputs"]
         summary = run(command, ok=(0, 3), cwd=self.folder, TRTCOMPAT_CACHE=self.cache)
-        if " at execute depth" not in summary:
+        if not has_executed(self.folder):
             sys.exit(summary)
 
     def polygraphy(self, models: list[Path]) -> None:

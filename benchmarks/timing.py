@@ -1,11 +1,13 @@
 """What the benchmarks share: timing whole commands, and stating a ratio beside its target."""
 
+import json
 import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 TRTCOMPAT = [sys.executable, "-m", "trtcompat"]
 
@@ -16,6 +18,11 @@ def run(command: Sequence[object], ok: Sequence[int] = (0,), cwd: object = None,
     if ended.returncode not in ok:
         sys.exit(f"{command} gave exit code {ended.returncode}:\n{ended.stdout}\n{ended.stderr}")
     return ended.stdout
+
+
+def has_executed(folder: Path) -> bool:
+    """Whether the last command in this folder ran its engines."""
+    return json.loads((folder / "trtcompat-report/report.json").read_text())["depth"] == "execute"
 
 
 def seconds(work: Callable[[], object]) -> float:
