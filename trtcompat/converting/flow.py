@@ -8,7 +8,7 @@ from onnx import TensorProto, helper
 
 from trtcompat.converting.loading import FreshNames, is_custom, opset_of
 from trtcompat.models.emulating import graphs_within
-from trtcompat.models.graph import MULTIPLYING, DeclaredPort, Graph, nodes_within
+from trtcompat.models.graph import MULTIPLYING, DeclaredPort, Graph, nodes_within, reads
 from trtcompat.models.output_kinds import output_kinds, varying_tensors
 from trtcompat.protocol.conversion import KeepReason
 from trtcompat.protocol.values import OutputKind
@@ -23,11 +23,6 @@ REARRANGING = {"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpos
 def key_of(node: Node) -> str:
     """A node's first output, which identifies it also where nodes have no names."""
     return str(next(filter(None, node.output), ""))
-
-
-def reads(node: Node) -> set[str]:
-    """A node's inputs, with those of the nodes in its subgraphs."""
-    return {name for inner in nodes_within([node]) for name in inner.input if name}
 
 
 def needed_for(graph: onnx.GraphProto, names: Iterable[str]) -> list[Node]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import onnx
 from onnx import TensorProto
 
-from trtcompat.converting.flow import Flow, Node, Verdict, key_of, reads
+from trtcompat.converting.flow import Flow, Node, Verdict, key_of
 from trtcompat.converting.ranges import Range
 from trtcompat.models.emulating import COPYING
-from trtcompat.models.graph import nodes_within
+from trtcompat.models.graph import nodes_within, reads
 from trtcompat.protocol.conversion import KeepReason
 
 HEADROOM = 8

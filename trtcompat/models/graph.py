@@ -101,7 +101,7 @@ class Graph:
             {
                 "label": f"{node.name or 'node_of_' + next(iter(node.output), '')} ({node.op_type})",
                 "operator": node.op_type,
-                "inputs": sorted({name for inner in nodes_within([node]) for name in inner.input if name}),
+                "inputs": sorted(reads(node)),
                 "outputs": [name for name in node.output if name],
             }
             for node in self.model.graph.node
@@ -172,6 +172,11 @@ def nodes_within(nodes: Any) -> Iterator[onnx.NodeProto]:
         yield node
         for graph in subgraphs_of(node):
             yield from nodes_within(graph.node)
+
+
+def reads(node: onnx.NodeProto) -> set[str]:
+    """A node's inputs, with those of the nodes in its subgraphs."""
+    return {name for inner in nodes_within([node]) for name in inner.input if name}
 
 
 def _all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:

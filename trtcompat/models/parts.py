@@ -12,7 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trtcompat.models.emulating import graphs_within
-from trtcompat.models.graph import Graph, nodes_within
+from trtcompat.models.graph import Graph, nodes_within, reads
 from trtcompat.models.output_kinds import varying_tensors
 from trtcompat.models.reference import Reference, ReferenceFailure, load_inlined
 from trtcompat.runtime.arrays import Array
@@ -41,7 +41,7 @@ class Cutter:
         onnx.load_external_data_for_model(self._model, str(path.parent))
         top = self._model.graph
         self.nodes = [node for node in top.node if node.op_type != "Constant"]
-        self._reads = [{name for inner in nodes_within([node]) for name in inner.input} for node in self.nodes]
+        self._reads = list(map(reads, self.nodes))
         self._producers = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
         self._reference = self._longest_reference(path)
         self._real = set(self._reference.run(samples[0]) if self._reference else ())
@@ -93,8 +93,8 @@ class Cutter:
     def _completed(self, kept: set[int]) -> list[int]:
         for index in reversed(range(len(self.nodes))):
             if index in kept:
-                reads = self._reads[index] & self._producers.keys()
-                kept.update(self._producers[name] for name in reads if name not in self._types)
+                made = self._reads[index] & self._producers.keys()
+                kept.update(self._producers[name] for name in made if name not in self._types)
         return sorted(kept)
 
     def _feed(self, sample: Sample, own: list[str], cut: list[str]) -> Sample:
