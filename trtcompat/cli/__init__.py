@@ -14,27 +14,32 @@ from trtcompat import __version__
 from trtcompat.errors import ExitCode, TrtCompatError, explain_os_error
 from trtcompat.text import printable_lines
 
-_COMMANDS = (
-    "scan",
-    "fix",
-    "api",
-    "run",
-    "check",
-    "bisect",
-    "reduce",
-    "upgrade",
-    "convert",
-    "report",
-    "doctor",
-    "cache",
-    "scheduler",
-    "worker",
-)
+_COMMANDS = {
+    "upgrade": "Check a whole project, and list the steps of its move.",
+    "scan": "Find what breaks in source code, pins and images.",
+    "fix": "Rewrite source code to work on both releases.",
+    "convert": "Make an FP16, BF16 or INT8 model for TensorRT 11.",
+    "check": "Build and run models under two releases, and compare.",
+    "bisect": "Find the first release at which a model changes.",
+    "reduce": "Cut a failing model down, for a bug report to NVIDIA.",
+    "api": "Look up when a name of TensorRT's API came or went.",
+    "run": "Run tests under several releases.",
+    "report": "Merge earlier runs, or judge them with other limits.",
+    "doctor": "Show what this machine can build and run.",
+    "cache": "Show or shrink the cache.",
+    "scheduler": "Start a scheduler, to share work among several hosts.",
+    "worker": "Offer this host's GPUs to that scheduler.",
+}
+"""Each with its line in the help, in the order in which a user comes to need them."""
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
@@ -71,7 +76,11 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="trtcompat")
 def main() -> None:
-    """Find out what breaks when you change TensorRT version.
+    """Find out what breaks when you change TensorRT version. Start in your project with:
 
-    Exit codes: 0 compatible, 1 something breaks, 2 bad usage or input, 3 incomplete or a bug in trtcompat.
+    \b
+      trtcompat upgrade . --from 10.16 --to 11
+
+    Exit codes: 0 compatible, 1 something breaks, 2 bad usage or input, 3 incomplete: something could not be checked,
+    often for want of a GPU, or trtcompat has a bug.
     """

@@ -20,7 +20,7 @@ _format_option = click.option(
 
 @click.group("api")
 def command() -> None:
-    """Query the catalog of TensorRT's API. Needs no TensorRT."""
+    """Look up when a name of TensorRT's API came or went. Needs no TensorRT."""
 
 
 @command.command()
@@ -36,7 +36,7 @@ def command() -> None:
 @_format_option
 @matrix_option
 def diff(a: str, b: str, domain: str, form: str, matrix: Path | None) -> None:
-    """List what differs from release A to release B, in either direction and across flavors."""
+    """List what differs from release A to release B, in either direction. Either may be TensorRT-RTX."""
     source, target = release_argument(a, matrix), release_argument(b, matrix)
     found = release_diff(Domain(domain), source, target)
     click.echo(_as_json(found) if form == "json" else diff_text(found, source, target))

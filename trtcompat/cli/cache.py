@@ -37,7 +37,7 @@ def info() -> None:
 @click.option("--all", "everything", is_flag=True, help="Remove all that is not in use.")
 @click.option("--dry-run", is_flag=True, help="List what would be removed.")
 def prune_command(max_size: str | None, older_than: float | None, everything: bool, dry_run: bool) -> None:
-    """Remove leftovers, and the least recently used entries beyond the size limit. Running jobs keep theirs."""
+    """Shrink the cache to its limit, least recently used first. What a running job uses stays."""
     if everything and (max_size is not None or older_than is not None):
         raise InputError("--all keeps nothing: give it without --max-size and --older-than.")
     limit = -1 if everything else size_limit() if max_size is None else parse_size(max_size, "--max-size")

@@ -26,7 +26,10 @@ _DEFAULT_ERRORS = ", ".join(f"{limit:g} for {name}" for name, limit in DEFAULT_M
 @click.option("--precision", type=click.Choice(get_args(LowPrecision)), required=True, help="What to convert it to.")
 @click.option("--output", "-o", type=options.PATH, help="The file to write. Default: NAME.fp16.onnx beside the model.")
 @click.option(
-    "--calibration-cache", type=options.PATH, metavar="FILE", help="For int8: keep the scales of this TensorRT cache."
+    "--calibration-cache",
+    type=options.PATH,
+    metavar="FILE",
+    help="For int8: use the scales in this file, which your TensorRT calibrator wrote.",
 )
 @click.option("--max-error", type=options.AMOUNT, help=f"The relative error allowed. Default: {_DEFAULT_ERRORS}.")
 @click.option("--keep", multiple=True, metavar="PATTERN", help="Leave the nodes of this name or operator in FP32.")
@@ -34,12 +37,16 @@ _DEFAULT_ERRORS = ", ".join(f"{limit:g} for {name}" for name, limit in DEFAULT_M
 @options.model_inputs
 @options.seed
 @click.option(
-    "--to", "target", default="", metavar="B", help="The release of the trial build. Default: the newest RTX."
+    "--to",
+    "target",
+    default="",
+    metavar="B",
+    help="The release that builds the result as a trial. Default: the newest TensorRT-RTX, which needs no GPU.",
 )
 @click.option(
     "--require",
     type=click.Choice([str(Depth.API), str(Depth.BUILD)]),
-    help="api: make no trial build. build: anything but a passed one is exit 3.",
+    help="api: skip the trial build. build: exit with 3 unless it succeeds, even if the original fails too.",
 )
 @options.timeout
 @options.machine

@@ -32,7 +32,7 @@ from trtcompat.text import printable_lines
     "--matrix",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="The matrix file, where precisions are recorded. Default: the nearest, else a new trtcompat.toml.",
+    help="The settings file, to record precisions in. Default: the nearest trtcompat.toml, or a new one.",
 )
 def command(paths: tuple[Path, ...], source: str | None, target: str, diff: bool, **given: Any) -> None:
     """Rewrite source code so that it works on both A and B.

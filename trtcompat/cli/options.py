@@ -13,7 +13,6 @@ from trtcompat.api.options import TLS_SETTINGS, WHEELHOUSE_VARIABLE
 from trtcompat.errors import InputError
 from trtcompat.protocol import Depth
 from trtcompat.protocol.values import Precision, Typing
-from trtcompat.store.settings import Check
 from trtcompat.workflows.check import ModelChoices
 from trtcompat.workflows.options import Options
 from trtcompat.workflows.publishing import DEFAULT_OUT
@@ -24,15 +23,21 @@ VERBOSE = "trtcompat.verbose"
 """The key of --verbose in click's `Context.meta`. It only changes what is printed, so no command is given it."""
 
 
-class _Number(click.FloatRange):
+class _Number(click.ParamType):  # type: ignore[type-arg]  # It is not generic in every version of click.
+    """A finite number within limits, which the help does not print."""
+
+    def __init__(self, name: str, limits: click.FloatRange) -> None:
+        self.name, self._limits = name, limits
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        number = float(super().convert(value, param, ctx))
+        number = float(self._limits.convert(value, param, ctx))
         if not math.isfinite(number):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
 
 
-AMOUNT, SECONDS = _Number(min=0), _Number(min=0, max=1e9, min_open=True)
+AMOUNT = _Number("number", click.FloatRange(min=0))
+SECONDS = _Number("seconds", click.FloatRange(min=0, max=1e9, min_open=True))
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -40,7 +45,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def releases(*, source_required: bool = True, target_required: bool = True) -> Decorator:
-    about = "a release (10.16, 11, rtx-1.6) or an environment of the matrix file."
+    about = "a release (10.16, 11, rtx-1.6), or the NAME of an [env.NAME] in trtcompat.toml."
     return together(
         click.option("--from", "source", metavar="A", required=source_required, help=f"What you have: {about}"),
         click.option("--to", "target", metavar="B", required=target_required, help=f"What you move to: {about}"),
@@ -50,20 +55,31 @@ def releases(*, source_required: bool = True, target_required: bool = True) -> D
 matrix = click.option(
     "--matrix",
     type=PATH,
-    help="The matrix file. Default: the nearest one, else the shipped one. Like a noxfile it can name commands and "
-    "code to run, so use trtcompat only in a project that you trust.",
+    metavar="FILE",
+    help="The settings file. Default: the nearest trtcompat.toml, if there is one. It can name commands and code to "
+    "run, so use trtcompat only in a project that you trust.",
 )
-gpus = click.option("--gpus", help="all, none, or indexes and model names. Default: one of each model.")
+gpus = click.option(
+    "--gpus",
+    metavar="LIST",
+    help="The GPUs to use: all, none, or a list such as 0,1 or H100. Default: one of each kind.",
+)
 wheelhouse = click.option(
-    "--wheelhouse", type=PATH, envvar=WHEELHOUSE_VARIABLE, help="Install from this folder of wheels, offline."
+    "--wheelhouse", type=PATH, envvar=WHEELHOUSE_VARIABLE, help="Install TensorRT offline, from this folder of wheels."
 )
-tls = together(*(click.option(f"--{name.replace('_', '-')}", help="Passed on to Dask.") for name in TLS_SETTINGS))
+tls = together(
+    *(
+        click.option(f"--{name.replace('_', '-')}", metavar="FILE", help=f"For TLS between hosts: {what}.")
+        for name, what in zip(TLS_SETTINGS, ("the CA's certificate", "this host's certificate", "its key"), strict=True)
+    )
+)
 reporting = together(
     click.option("--out", type=PATH, default=DEFAULT_OUT, show_default=True, help="The folder for the reports."),
     click.option(
         "--require",
         type=click.Choice(list(map(str, Depth))),
-        help="What must be done for exit 0: load the bindings (api), build engines, or execute them too.",
+        help="How much must really run for exit 0. api: only TensorRT's Python module, which needs no GPU. build: "
+        "engines are built. execute: they are run too. Default: execute; for `run`, all that this machine can do.",
     ),
     click.option(
         "--verbose",
@@ -79,46 +95,100 @@ executing = together(
     reporting,
     gpus,
     wheelhouse,
-    click.option("--scheduler", metavar="ADDRESS", help="Send the work to the workers of this Dask scheduler."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on other hosts, through this `trtcompat scheduler`."),
     tls,
 )
 judging = together(
-    click.option("--atol", type=AMOUNT, help="Compare each value instead, with this absolute tolerance."),
-    click.option("--rtol", type=AMOUNT, help="Compare each value instead, with this relative tolerance."),
-    click.option("--tolerance", "tolerances", multiple=True, metavar="OUTPUT:atol=A,rtol=R", help="For one output."),
-    click.option("--max-metric-drop", type=AMOUNT, help="How far your metric may fall. Default: 0."),
-    click.option("--max-slowdown", type=AMOUNT, help="The slowdown that is still no break. Default: 0.05."),
+    click.option(
+        "--atol",
+        type=AMOUNT,
+        help="Judge each output value by this absolute tolerance. Default: allow what rounding explains.",
+    ),
+    click.option("--rtol", type=AMOUNT, help="Judge each output value by this relative tolerance."),
+    click.option(
+        "--tolerance",
+        "tolerances",
+        multiple=True,
+        metavar="OUTPUT:atol=A,rtol=R",
+        help="The tolerances of one output. Repeatable.",
+    ),
+    click.option("--max-metric-drop", type=AMOUNT, help="How far the score of your own `metric` may fall. Default: 0."),
+    click.option("--max-slowdown", type=AMOUNT, help="How much slower B may be. Default: 0.05, which is 5%."),
 )
 precision = together(
-    click.option("--precision", type=click.Choice(get_args(Precision)), help="What the engine should compute in."),
+    click.option(
+        "--precision",
+        type=click.Choice(get_args(Precision)),
+        help="The precision that you build in today, as with --fp16.",
+    ),
     click.option(
         "--typing",
         type=click.Choice(get_args(Typing)),
-        help="For 10.x, which builds both ways. Default: suits the graph.",
+        help="How 10.x builds. Default: strongly typed if the model has FP16 or the like in it, else weakly.",
     ),
 )
-seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="For generated inputs. Default: 0.")
-timeout = click.option("--timeout", type=SECONDS, help="Seconds for one build, run or other step. Default: 1800.")
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", help="The seed of generated inputs. Default: 0."
+)
+timeout = click.option("--timeout", type=SECONDS, help="The limit for one build, run or other step. Default: 1800.")
+_CHECKS = (
+    "Run only these, with commas between: build, contract (names, types and shapes of inputs and outputs), outputs, "
+    "divergence (the node where outputs begin to differ), precision, latency, memory, engine (whether A's loads in B)."
+)
 machine = together(matrix, gpus, wheelhouse)
 checking = together(
-    click.option("--checks", default="", help=f"Some of {', '.join(Check)}."),
+    click.option("--checks", default="", metavar="LIST", help=_CHECKS),
     precision,
     seed,
     judging,
-    click.option("--builds", type=click.IntRange(3, 100), help="Builds to time for each release. Default: 3."),
+    click.option(
+        "--builds",
+        type=click.IntRange(3, 100),
+        metavar="N",
+        help="How many builds of each release are timed. Default: 3.",
+    ),
     timeout,
     click.option("--no-cache", is_flag=True, help="Build and run again, and replace what is cached."),
 )
 model_inputs = together(
-    click.option("--shapes", multiple=True, metavar="NAME:1x3x224x224", help="Input shapes; a shape tensor's values."),
+    click.option(
+        "--shapes",
+        multiple=True,
+        metavar="NAME:1x3x224x224",
+        help="Fixed input shapes, as for trtexec. For a shape tensor, its values.",
+    ),
     *(
-        click.option(f"--{end}-shapes", f"--{end}Shapes", f"{end}_shapes", multiple=True, help=f"The profile's {end}.")
+        click.option(
+            f"--{end}-shapes",
+            f"--{end}Shapes",
+            f"{end}_shapes",
+            multiple=True,
+            metavar="SHAPES",
+            help=f"The optimization profile's {end} shapes, written as for --shapes.",
+        )
         for end in ("min", "opt", "max")
     ),
-    click.option("--inputs", multiple=True, help="Your inputs: .npy, .npz, a test-data folder or Polygraphy's JSON."),
-    click.option("--input-range", "input_ranges", multiple=True, metavar="NAME:LOW:HIGH", help="For generated values."),
-    click.option("--plugin", "plugins", multiple=True, help="A plugin library."),
-    click.option("--to-plugin", "to_plugins", multiple=True, help="One for the target, if it needs its own."),
+    click.option(
+        "--inputs",
+        multiple=True,
+        metavar="PATH",
+        help="Real inputs: .npy or .npz files, a folder of them, or Polygraphy's JSON. Default: generated values.",
+    ),
+    click.option(
+        "--input-range",
+        "input_ranges",
+        multiple=True,
+        metavar="NAME:LOW:HIGH",
+        help="The range of the values that are generated for an input.",
+    ),
+    click.option("--plugin", "plugins", multiple=True, metavar="FILE", help="A plugin library to load. Repeatable."),
+    click.option(
+        "--to-plugin",
+        "to_plugins",
+        multiple=True,
+        metavar="FILE",
+        help="A plugin library that B loads in place of those.",
+    ),
     click.option("--version-compatible", is_flag=True, default=None, help="Build version-compatible engines."),
 )
 one_model = together(

@@ -17,6 +17,9 @@ from trtcompat.workflows.publishing import Published
 @options.judging
 @options.reporting
 def command(runs: tuple[Path, ...], source: str | None, target: str | None, **given: Any) -> Published:
-    """Merge stored runs, judge them again and write their report."""
+    """Merge earlier runs into one report, or judge them again with other tolerances and waivers.
+
+    A RUN is the --out folder of an earlier command. Nothing is built or run again.
+    """
     shared = options.take_options(given)
     return merge(runs, source or "", target or "", options.model_choices(given).overrides, shared)

@@ -27,12 +27,12 @@ exclude_option = click.option(
 defines_option = click.option(
     "-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="A C macro that your build defines."
 )
-paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False), metavar="PATH...")
+paths_argument = click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False), metavar="[PATH]...")
 matrix_option = click.option(
     "--matrix",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="The matrix file, for its [platform] and the names of its environments. Default: the nearest one.",
+    help="The settings file, for its [platform] and [env] tables. Default: the nearest trtcompat.toml.",
 )
 
 
@@ -61,7 +61,12 @@ def echo_text(text: str, *, err: bool = False) -> None:
 @source_option
 @target_option
 @click.option(
-    "--format", "form", type=click.Choice(["text", "json", "sarif", "github"]), default="text", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "sarif", "github"]),
+    default="text",
+    show_default=True,
+    help="How findings are printed. github annotates a pull request.",
 )
 @exclude_option
 @defines_option

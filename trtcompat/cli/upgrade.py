@@ -22,7 +22,9 @@ from trtcompat.workflows.publishing import Published
 @options.releases()
 @click.option("--dry-run", is_flag=True, help="Print the plan and what would be downloaded, and stop.")
 @click.option(
-    "--convert", is_flag=True, help="Make the converted models that B needs, and record them in the matrix file."
+    "--convert",
+    is_flag=True,
+    help="First convert each model that has a low `precision` in trtcompat.toml, which `fix` writes.",
 )
 @exclude_option
 @defines_option
@@ -30,7 +32,12 @@ from trtcompat.workflows.publishing import Published
 @options.checking
 @options.executing
 def command(path: Path, dry_run: bool, **given: Any) -> Published | None:
-    """Scan, test and check a whole project, and write one report to sign off."""
+    """Find out what moving a project from TensorRT A to B breaks, and list the steps to take.
+
+    Scans the source under PATH (default: the working folder), builds and compares its ONNX models under both
+    releases, runs the tests that trtcompat.toml lists, and writes one report. The releases are installed in a cache,
+    and your own TensorRT is left alone. With no GPU it does what it can, and says what it could not check.
+    """
     if dry_run:
         _print_plan(path, given)
         return None
