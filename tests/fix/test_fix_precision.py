@@ -90,6 +90,12 @@ def test_with_no_model_to_record_it_for_the_flag_stays(fix):
     assert "no ONNX model" in fixed.reasons
 
 
+def test_a_model_that_git_ignores_is_recorded_unless_it_is_excluded(fix, model):
+    files = {"b.py": program(f"{LOAD}\n{FLAG}"), ".gitignore": "*.onnx\n", "m.onnx": model, "old/m.onnx": model}
+    fixed = fix(files, "10.16", "11", exclude=["old/"])
+    assert (fixed.errors, fixed.precisions) == ([], {"m.onnx": "fp16"})
+
+
 def test_two_precisions_in_one_build_are_left(fix, model):
     code = program(f"{LOAD}\n{FLAG}\nconfig.set_flag(trt.BuilderFlag.INT8)")
     fixed = fix({"b.py": code, "m.onnx": model}, "10.16", "11")

@@ -42,7 +42,7 @@ class _Fixer:
         self._paths, self._move, self._matrix, self._exclude = paths, move, matrix, exclude
         self._first = self._scan({})
         self._project = Project(self._first.planned)
-        self._models = Models(matrix, self._project.files)
+        self._models = Models(matrix, paths, exclude)
         self._fixed: dict[Path, list[tuple[Finding, Change]]] = defaultdict(list)
         self._refused: dict[Path, str] = {}
         """The files that are not rewritten at all, and why."""

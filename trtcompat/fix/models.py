@@ -1,6 +1,7 @@
 """Find the models whose precision a build asks for, so that the matrix file can keep what the code gives up."""
 
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from trtcompat.catalog.recipes import CONVERTIBLE_PRECISIONS
 from trtcompat.fix.changes import LeftAlone
 from trtcompat.matrix.model import Matrix
-from trtcompat.scan.files import Kind, kind_of
+from trtcompat.scan.files import Kind, discover, kind_of
 
 __all__ = ["NETWORK_EDITS", "Models"]
 
@@ -19,15 +20,19 @@ _CONVERTED = re.compile(rf".*\.({'|'.join(CONVERTIBLE_PRECISIONS)})\.onnx")
 
 
 class Models:
-    def __init__(self, matrix: Matrix, files: Sequence[Path]) -> None:
-        self._matrix = matrix
+    def __init__(self, matrix: Matrix, paths: Sequence[Path], exclude: Sequence[str] = ()) -> None:
+        self._matrix, self._paths, self._exclude = matrix, paths, exclude
         self._claimed: dict[Path, str] = {}
+
+    @functools.cached_property
+    def _models(self) -> list[Path]:
+        """Also those that git ignores, as it does most models. The scan names a folder that cannot be read."""
+        matrix = self._matrix
+        files = discover(self._paths, self._exclude, lambda error: None, known_kinds=True, gitignore=False)
         named = [model for pattern in matrix.models for model in matrix.named_models(pattern)]
         found = {Path(os.path.abspath(path)) for path in (*files, *named) if kind_of(path) is Kind.ONNX}
         replacements = {matrix.settings_for(model, {}).to_model for model in found}
-        self._models = sorted(
-            model for model in found if not _CONVERTED.fullmatch(model.name) and str(model) not in replacements
-        )
+        return sorted(one for one in found if not _CONVERTED.fullmatch(one.name) and str(one) not in replacements)
 
     def built_by(self, file: Path, written: str | None, precision: str) -> tuple[Path, ...]:
         """Return the models that a build in `file` may be given, and that can be recorded with this precision.
@@ -49,7 +54,8 @@ class Models:
         ]
         if not models:
             raise LeftAlone(
-                f"no ONNX model in the project can be recorded as {precision}; name yours in the matrix file"
+                f"no ONNX model was found whose precision could be recorded as {precision}. Put yours in the project, "
+                'or name it as `[model."PATH.onnx"]` in trtcompat.toml, and run `fix` again'
             )
         return tuple(models)
 

@@ -1,5 +1,6 @@
 """The result of `fix` as a patch, and as text for a person."""
 
+import dataclasses
 import difflib
 import os
 import re
@@ -8,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from trtcompat.catalog.history import OFFER_OF_FIX
 from trtcompat.findings import Finding, Severity
 from trtcompat.fix.result import FileChange, FixResult, Left
 from trtcompat.matrix.editing import converted_path
@@ -61,7 +63,7 @@ def render_text(result: FixResult, *, written: bool, colour: bool = False) -> st
 
 
 def _left(finding: Finding, left: Left | None, colour: bool) -> Iterator[str]:
-    yield from diagnostic(finding, colour)
+    yield from diagnostic(dataclasses.replace(finding, remedy=finding.remedy.replace(OFFER_OF_FIX, "")), colour)
     if left:
         yield f"{'':>5} = Left to you because {printable(left.reason)}."
         if left.after:
