@@ -28,6 +28,13 @@ def test_a_release_written_as_a_number_keeps_its_spelling(tmp_path, number, rele
     assert load(tmp_path, f"default = [{number}]").default == (number,)
 
 
+def test_the_files_packages_go_to_each_installed_environment_that_lists_none(tmp_path):
+    text = 'packages = "six"\n[env.own]\ntensorrt = 11\npackages = ["idna"]\n[env.system]\npython = "python3"\n'
+    matrix = load(tmp_path, text)
+    packages = [matrix.environment(name).packages for name in ("10.16", "rtx-1.6", "own", "system")]
+    assert packages == [("six",), ("six",), ("idna",), ()]
+
+
 def test_windows_files_and_pyproject_read_the_same(tmp_path):
     text = '[env.rtx-1.4]\ntensorrt = "rtx-1.4"\n'
     plain = load(tmp_path, text).environments

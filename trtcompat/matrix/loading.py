@@ -33,6 +33,7 @@ class _File(msgspec.Struct):
     default: tuple[str, ...] = ()
     tests: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
     test_timeout: Seconds = DEFAULT_TEST_TIMEOUT
     wheelhouse: str = ""
     gpus: str = ""
@@ -140,7 +141,7 @@ class _Reader:
     def matrix(self, shipped: Matrix | None) -> Matrix:
         assert self.file is not None
         listed = dict.fromkeys(("default", "tests", "commands", "exclude"), _listed)
-        top = _File(**self._table("", _parse(self.file), _File, gpus=_text, **listed))
+        top = _File(**self._table("", _parse(self.file), _File, gpus=_text, packages=_requirements, **listed))
         if top.schema_version > SCHEMA_VERSION:
             raise InputError(f"{self.file}: schema_version {top.schema_version} needs a newer trtcompat: upgrade it.")
         own = {name: self._environment(name, table) for name, table in _undotted(top.env).items()}
@@ -156,6 +157,7 @@ class _Reader:
             gpus=top.gpus,
             exclude=top.exclude,
             commands=top.commands,
+            packages=top.packages,
             models={pattern: self.model(f'model."{pattern}"', table) for pattern, table in top.model.items()},
             waivers=tuple(self._waiver(f"waive[{index}]", table) for index, table in enumerate(top.waive)),
             platform=self._platform(top.platform),

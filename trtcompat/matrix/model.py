@@ -41,6 +41,8 @@ class Matrix:
     """The project's own build commands, which `upgrade` runs under both releases."""
     platform: Platform = field(default_factory=Platform)
     """The machines that the project is deployed on."""
+    packages: tuple[str, ...] = ()
+    """What the project's tests and commands import, under whichever release."""
 
     @property
     def project(self) -> Path:
@@ -48,7 +50,11 @@ class Matrix:
         return self.root.parent if self.root.name == "matrix" else self.root
 
     def environment(self, text: str) -> EnvironmentSpec:
-        """An environment by name, or one made up for a release."""
+        """An environment by name, or one made up for a release. One with no `packages` of its own gets the file's."""
+        spec = self._environment(text)
+        return spec if spec.packages or spec.python else msgspec.structs.replace(spec, packages=self.packages)
+
+    def _environment(self, text: str) -> EnvironmentSpec:
         named = {**self.shipped, **self.environments}
         if spec := named.get(text):
             if spec.tensorrt and name_contradicts(text, parse_release(spec.tensorrt)):

@@ -47,8 +47,9 @@ class Conversion:
 
 
 def trial_environment(options: Options, target: str = "") -> EnvironmentSpec:
-    """By default the newest TensorRT-RTX, which builds without a GPU."""
-    return options.matrix.environment(target or known_series(Flavor.RTX)[-1].short)
+    """By default the newest TensorRT-RTX, which builds without a GPU. It runs none of the project's code."""
+    matrix = dataclasses.replace(options.matrix, packages=())
+    return matrix.environment(target or known_series(Flavor.RTX)[-1].short)
 
 
 def convert(
