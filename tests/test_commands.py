@@ -107,7 +107,17 @@ def test_a_program_that_shows_nothing_is_incomplete_and_says_why(project):
         "python hangs.py: it did not end under rtx-1.6",
     ):
         assert expected in "\n".join(ended.gaps())
+    assert [
+        "`packages = [" in gap["remedy"] for gap in ended.report["not_verified"] if "nonesuch'" in gap["reason"]
+    ] == [True] * 2
     assert project("check", "--command", "python a.py && python b.py", *BUILT).code == 2
+
+
+def test_a_build_that_the_old_rtx_refuses_for_its_flag_is_told_so(project):
+    command = script(project, "half.py", "if not IS_NEW: config.set_flag(trt.BuilderFlag.FP16)")
+    project.write("half.py", (project.folder / "half.py").read_text() + "assert plan\n")
+    gap = project("check", *command, *BUILT).report["not_verified"][0]
+    assert ("rtx-1.4 has those flags, but refuses" in gap["remedy"], "packages" in gap["remedy"]) == (True, False)
 
 
 HOOK = """

@@ -99,7 +99,7 @@ def test_every_format_of_own_inputs_reads_alike(tmp_path):
 def test_the_profile_spans_the_samples(tmp_path):
     (tmp_path / "x.json").write_text(polygraphy_json([{"x": graphs.normal(rows, 64)} for rows in (5, 3, 1)]))
     assert feeds(graphs.matmul(batch="n"), [tmp_path / "x.json"]).shapes["x"] == ((1, 64), (3, 64), (5, 64))
-    with pytest.raises(InputError, match="outside its shapes"):
+    with pytest.raises(InputError, match=r"samples of .*\d to \d.* outside its shapes.* Widen"):
         feeds(graphs.matmul(batch="n"), [tmp_path / "x.json"], shapes={"x": (3, 64)})
 
 

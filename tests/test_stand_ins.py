@@ -44,6 +44,8 @@ def test_a_stand_in_warns_of_what_tensorrt_refuses_and_never_clears_a_model(user
         ["stand-in-fails"],
     )
     assert {one["verdict"] for one in ended.report["models"]} == {"incomplete"}
+    builds = next(row for row in ended.report["summary"] if row["area"] == "builds")
+    assert (builds["state"], "TensorRT-RTX built 1 of 8 models" in builds["reason"]) == ("not-checked", True)
     warnings = {one["subject"][:-5]: one["message"] for one in ended.findings("stand-in-fails")}
     nodes = {"regression": "write", "integers": "mix", "asymmetric": "quantize", "both": "misfit"}
     assert warnings.keys() == nodes.keys()

@@ -208,6 +208,10 @@ def test_fix_is_promised_only_what_it_then_rewrites(user):
     second = user(*upgrade).report
     assert [finding["subject"] for finding in second["changes"]["fixed"]] == ["ICudaEngine.device_memory_size"]
     assert (second["rewritable"], {step["by"] for step in second["steps"]}) == ([], {"person", "check"})
+    by_hand = next(step for step in second["steps"] if step["title"].startswith("Correct"))
+    shown = user(program=("bash", "-c", *by_hand["commands"])).output
+    assert all("because no ONNX model was found" in text for text in (by_hand["detail"], shown))
+    assert ("IInt8Calibrator was removed" in shown, "`trtcompat fix` does this" in shown) == (True, False)
 
 
 def test_the_steps_of_a_check_reduce_and_convert_its_models(user):

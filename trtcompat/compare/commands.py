@@ -39,14 +39,14 @@ class Commands:
         kept = [word for option in self._given.options if option[0] not in (*without, *added) for word in option]
         return self._line(self._run.command, self._given.arguments, [*kept, *added])
 
-    def on_the_source(self, command: str) -> tuple[str, ...]:
+    def on_the_source(self, command: str, *added: str) -> tuple[str, ...]:
         """`scan` or `fix`, on what `upgrade` scanned."""
         scan = self._run.scan
         if not (self._given and scan and scan.releases):
             return ()
         source, target = map(_as_a_release, (self._run.source, self._run.target), scan.releases)
         flags = ["--exclude", "-D", "--matrix", *(["--deploy-gpu", "--deploy-driver"] if command == "scan" else [])]
-        options = ["--from", shell_word(source), "--to", shell_word(target), *self._options(flags)]
+        options = ["--from", shell_word(source), "--to", shell_word(target), *self._options(flags), *added]
         return self._line(command, self._given.arguments or (".",), options)
 
     def convert(self, model: Model, precision: str) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ def judge_precision(pair: Pair) -> Answer | None:
     is_calibrated = "int8" in asked - set(new) and not _is_always_strongly_typed(seen.target)
     if is_calibrated:
         reason = f"{pair.new} would get its INT8 from your calibrator, and the engine that was checked has none"
-        remedy = "Name the file that your calibrator wrote as the model's `calibration_cache` in the matrix file."
+        remedy = "Name the file that your calibrator wrote as the model's `calibration_cache` in trtcompat.toml."
         return Answer(reason, (pair.gap(reason, remedy, Depth.BUILD, "precision-unchecked"),))
     if lost := sorted(asked - set(new)) or ([] if _BELOW_FP32 & set(new) else sorted(had)):
         return _lost(pair, lost[0], _describe(seen.target, new))

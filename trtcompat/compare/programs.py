@@ -4,17 +4,25 @@ import dataclasses
 from collections.abc import Iterator
 
 from trtcompat.catalog.history import advice
-from trtcompat.catalog.tables import Domain
+from trtcompat.catalog.tables import Domain, load_table
 from trtcompat.compare.results import Gap, Item
 from trtcompat.compare.rules import ERROR, WARNING, model_finding
 from trtcompat.compare.suites import remedy_for
 from trtcompat.findings import Finding, Location
 from trtcompat.protocol import Depth, Step
 from trtcompat.protocol.programs import CodeLine
+from trtcompat.releases import Flavor
 from trtcompat.store.observations import Program, ProgramRun
 from trtcompat.text import plural
 
-_REPAIR = "Make it work by itself first. Name the packages that it needs under `packages` in the matrix file."
+_ADD_PACKAGES = (
+    "It runs in an environment that has little but TensorRT. List what it imports at the top of trtcompat.toml, "
+    'as `packages = ["torch", "opencv-python-headless"]`.'
+)
+_RTX_AND_FLAGS = (
+    " If it sets the FP16 or BF16 flag, that is the cause: {} has those flags, but refuses to build with them. "
+    "To see only what it builds under the new release, give that one as both --from and --to."
+)
 
 
 def judge_program(seen: Program, required: Depth) -> Iterator[Item]:
@@ -35,7 +43,7 @@ def judge_program(seen: Program, required: Depth) -> Iterator[Item]:
         name = run.environment.name
         if run.step.is_failure:
             rule = "fails-in-both" if old.step.is_failure and new.step.is_failure else "command-fails"
-            yield gap(f"it fails under {name}: {_cause(run)}", _REPAIR, rule)
+            yield gap(f"it fails under {name}: {_cause(run)}", _how_to_repair(run), rule)
         elif run.step is Step.TIMED_OUT:
             yield gap(f"it did not end under {name}: {run.message}", "Allow more time with --timeout.", "timed-out")
         elif run.step is Step.BAD_INPUT:
@@ -49,6 +57,16 @@ def judge_program(seen: Program, required: Depth) -> Iterator[Item]:
 
 def _cause(run: ProgramRun) -> str:
     return run.error.message if run.error else run.message
+
+
+def _how_to_repair(run: ProgramRun) -> str:
+    if _cause(run).startswith(("ModuleNotFoundError", "ImportError")):
+        return _ADD_PACKAGES
+    release = run.environment.parsed_release
+    remedy = f"Make it work under {run.environment.name} first."
+    if release and release.flavor is Flavor.RTX and "BuilderFlag.FP16" in load_table(Domain.PYTHON).surface(release):
+        return remedy + _RTX_AND_FLAGS.format(release.short)
+    return remedy
 
 
 def _failure(seen: Program) -> Finding:

@@ -11,7 +11,7 @@ from trtcompat.store.observations import PrecisionFlag, Run
 
 FLAG_REMOVED = "precision-flag-removed"
 _REMEDY = (
-    'Record the precision in the matrix file, as `precision = "{}"` under `[model."NAME.onnx"]`. Then run `upgrade '
+    'Record the precision in trtcompat.toml, as `precision = "{}"` under `[model."NAME.onnx"]`. Then run `upgrade '
     '--convert`, and make the build load the converted file. If FP32 is what you want, record `precision = "fp32"`. '
     f"If the model is converted elsewhere, waive `{FLAG_REMOVED}`."
 )

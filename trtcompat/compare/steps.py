@@ -21,7 +21,7 @@ _REDUCIBLE = ("build-regression", "build-crash", "run-regression", "run-crash", 
 _ON_MODELS = {
     Area.BUILDS: "Make {} build and run as before",
     Area.ACCURACY: "Accept or correct the changed outputs of {}",
-    Area.SPEED: "Accept or win back the lost speed of {}",
+    Area.SPEED: "Accept or correct the slowdown of {}",
 }
 _MOST_NAMED = 3
 
@@ -71,7 +71,7 @@ class _Steps:
 
     def in_order(self) -> Iterator[NextStep]:
         work = [*self._platform(), *self._add_models(), *self._fix(), *self._by_hand(), *self._convert()]
-        work += [*self._on_models(), *self._tests(), *self._review(), *self._close_gaps()]
+        work += [*self._on_models(), *self._tests(), *self._close_gaps(), *self._review()]
         yield from work
         yield from self._run_again(after_work=bool(work))
 
@@ -83,7 +83,7 @@ class _Steps:
 
     def _platform(self) -> Iterator[NextStep]:
         if found := self._take(one for one in self._open if one.rule in _MAY_END_THE_MOVE):
-            title = f"Settle what keeps you from {self._run.target}"
+            title = f"Find out whether your platform can move to {self._run.target} at all"
             yield NextStep(title, Doer.PERSON, _first(found), self._commands.on_the_source("scan"), _causes(found))
 
     def _fix(self) -> Iterator[NextStep]:
@@ -99,10 +99,18 @@ class _Steps:
             title = f"Correct {plural(len(found), 'error')}{which}"
             detail = _first(found) if len(found) == 1 or self._run.command != "upgrade" else ""
             commands = self._commands.on_the_source("scan") or self._in_detail()
+            if reasons := self._run.scan.fix.reasons if self._run.scan and self._run.scan.fix else ():
+                which = "it" if len(found) == 1 else "some"
+                why = f"`fix` leaves {which} because {reasons[0]}. This command shows each place, and changes nothing."
+                detail = f"{detail.rstrip('.')}. {why}" if detail else why
+                commands = self._commands.on_the_source("fix", "--diff") or commands
             yield NextStep(title, Doer.PERSON, detail, commands, _causes(found))
         if found := self._take(one for one in self._open if one.rule == FLAG_REMOVED):
             places = _some(f"{one.subject} in {one.location.file}" for one in found if one.location)
-            detail = f"Gone: {places}. Record each model's `precision` in the matrix file, and then run this."
+            detail = (
+                f'Gone: {places}. In trtcompat.toml, give each model its precision, as `precision = "fp16"` under '
+                '`[model."PATH.onnx"]`. Then run this.'
+            )
             commands = self._commands.again("--convert")
             yield NextStep("Give the models back their low precision", Doer.PERSON, detail, commands, _causes(found))
 
@@ -128,10 +136,10 @@ class _Steps:
             detail = "`--convert` could not do it. This command says why; `--keep` or real `--inputs` may help."
             yield NextStep(title, Doer.PERSON, detail, each, _causes(found))
         elif self._run.command == "upgrade":
-            detail = "Each conversion is verified on the CPU, and recorded in the matrix file."
+            detail = "Each conversion is verified on the CPU, and recorded in trtcompat.toml."
             yield NextStep(title, Doer.CONVERT, detail, self._commands.again("--convert"), _causes(found))
         else:
-            detail = "Then name each converted file with `--to-model`, or as `to_model` in the matrix file."
+            detail = "Then name each converted file with `--to-model`, or as `to_model` in trtcompat.toml."
             yield NextStep(title, Doer.CONVERT, detail, each, _causes(found))
             if len(self._models) == 1 and self._run.command == "check":
                 [(name, precision)] = due.items()
@@ -152,7 +160,7 @@ class _Steps:
         return self._commands.check(model) if model and self._run.command == "upgrade" else self._in_detail()
 
     def _in_detail(self) -> tuple[str, ...]:
-        return self._commands.again("--verbose")
+        return self._commands.again("--verbose", without=["--convert"])
 
     def _tests(self) -> Iterator[NextStep]:
         if found := self._take(one for one in self._open if area_of(one) is Area.TESTS):
@@ -164,7 +172,7 @@ class _Steps:
             yield NextStep(title, Doer.PERSON, _first(found), self._in_detail(), _causes(found))
 
     def _review(self) -> Iterator[NextStep]:
-        if found := [one for one in self._warnings if one.rule != "bad-input"]:  # The next step has those.
+        if found := [one for one in self._warnings if one.rule != "bad-input"]:  # The step before has those.
             only_source = all(map(is_from_the_scan, found))
             commands = (only_source and self._commands.on_the_source("scan")) or self._in_detail()
             detail = _first(found) if len(found) == 1 else ""
@@ -184,12 +192,12 @@ class _Steps:
                 subjects[gap.reason, gap.remedy].append(gap.subject)
             ((reason, remedy), names), more = next(iter(subjects.items())), len(subjects) - 1
             detail = f"{_some(names)}: {reason.rstrip('.')}. {remedy}".strip() + (f" ({more} more)" if more else "")
-            yield NextStep("Remove what kept the checks from an answer", Doer.PERSON, detail, self._in_detail())
+            yield NextStep("Correct what stopped the checks", Doer.PERSON, detail, self._in_detail())
 
     def _add_models(self) -> Iterator[NextStep]:
         """It comes before `fix`, which removes a precision flag only if it has a model to record the precision for."""
         if self._run.command == "upgrade" and not (self._models or self._run.bad_inputs or self._run.unfinished):
-            detail = "Export those that you deploy into the project. This command lists the ones that it finds."
+            detail = "None was found. Put the models that you deploy in the project. This command lists what it finds."
             yield NextStep("Add your ONNX models", Doer.PERSON, detail, self._commands.again("--dry-run"))
 
     def _run_again(self, *, after_work: bool) -> Iterator[NextStep]:

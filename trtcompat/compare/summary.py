@@ -189,21 +189,27 @@ def _checked_models(area: Area, run: Run, report: Report) -> Row:
         if area is Area.BUILDS and all(one.target.built.is_stored for one in run.comparisons):
             return Row(area, State.FINE, "nothing was built: your own engines were loaded")
         return Row(area, State.FINE, f"{plural(len(reasons), 'model')} {_ALL_IS_WELL[area]}{where}")
-    counts = Counter(unchecked.values())
+    counts, trials = Counter(unchecked.values()), _trial_builds(run) if area is Area.BUILDS else ""
     reason = counts.most_common(1)[0][0]
     if counts[reason] == len(reasons | stopped):
-        return Row(area, State.NOT_CHECKED, reason)
+        return Row(area, State.NOT_CHECKED, reason + trials)
     first = next(name for name in unchecked if unchecked[name] == reason)
     others = f" and {counts[reason] - 1} more" if counts[reason] > 1 else ""
     rest = f"; {len(unchecked) - counts[reason]} more for other reasons" if len(counts) > 1 else ""
-    return Row(area, State.NOT_CHECKED, f"{first}{others}: {reason}{rest}")
+    return Row(area, State.NOT_CHECKED, f"{first}{others}: {reason}{rest}{trials}")
+
+
+def _trial_builds(run: Run) -> str:
+    """What TensorRT-RTX built in place of a release that needs a GPU, to follow a row's reason."""
+    tried = [one.target.stand_in.built.step for one in run.comparisons if one.target.stand_in]
+    return f"; as a trial, TensorRT-RTX built {tried.count(Step.OK)} of {plural(len(tried), 'model')}" if tried else ""
 
 
 def _your_tests(cells: Sequence[JudgedCell], gaps: Sequence[Gap]) -> Row:
     later = [cell for cell in cells if not cell.planned.is_baseline]
     results = [(cell, test) for cell in later for test in cell.seen.tests if not test.suite]
     if not (results or any(cell.planned.tests for cell in cells)):
-        reason = "none of yours are named under `tests` in the matrix file" if cells else "none were run"
+        reason = 'none of yours are listed: add `tests = ["tests"]` to trtcompat.toml' if cells else "none were run"
         return Row(Area.TESTS, State.NOT_CHECKED, reason)
     names = {test.id for _, test in results}
     passed = names - {test.id for _, test in results if test.outcome is not Outcome.PASSED}

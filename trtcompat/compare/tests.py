@@ -116,7 +116,7 @@ def _unaccounted(cell: JudgedCell) -> Iterator[Gap]:
     if planned.tests and not (own or planned.keyword):
         yield Gap(subject=label, reason=f"pytest found no tests in {', '.join(planned.tests)}", remedy=_AGAIN)
     elif own and not planned.is_baseline and not any(map(_ran, own)):
-        remedy = "Give them what they skip for, such as a GPU, or `packages` in the matrix file."
+        remedy = "Give them what they skip for, such as a GPU, or `packages` in trtcompat.toml."
         yield Gap(subject=label, reason="none of your tests ran", remedy=remedy, rule=NONE_RAN)
     elif not (planned.operators or own) and not any(
         _ran(test) or test.outcome is Outcome.VENDOR_FAULT for test in seen.tests

@@ -114,7 +114,11 @@ def _own(graph: Graph, choices: InputChoices, given: InputArrays) -> InputArrays
     for spans, chosen in ((feeds.shapes, given.shapes), (feeds.values, given.values)):
         for name, (low, _, high) in chosen.items():
             if not (_at_most(low, spans[name][0]) and _at_most(spans[name][2], high)):
-                raise InputError(f"the samples of {name!r} lie outside its shapes, {_spell(low)} to {_spell(high)}.")
+                found = f"{_spell(spans[name][0])} to {_spell(spans[name][2])}"
+                raise InputError(
+                    f"the samples of {name!r}, {found}, lie outside its shapes, {_spell(low)} to {_spell(high)}. "
+                    "Widen the shapes, or leave those samples out."
+                )
         spans.update(chosen)
     return feeds
 

@@ -355,6 +355,8 @@ class FixPreview(Stored, frozen=True):
     clears: tuple[Finding, ...] = ()
     precisions: dict[str, str] = {}
     """The precision that it would record, by model."""
+    reasons: tuple[str, ...] = ()
+    """Why it would leave errors of a kind that it can rewrite, the commonest first. Each follows "because"."""
 
 
 class Scan(Stored, frozen=True):

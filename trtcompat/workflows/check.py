@@ -100,7 +100,7 @@ def check(
         raise InputError("--command runs under both releases: give --from in place of --baseline.")
     (files, unsearched), new = search_for_models(paths), options.matrix.environment(target)
     if choices.overrides.get("to_model") and len(files) > 1:
-        raise InputError("--to-model goes with one model. For several, set to_model for each in the matrix file.")
+        raise InputError("--to-model goes with one model. For several, set to_model for each in trtcompat.toml.")
     stored = BaselineRun(baseline, source, options.out) if baseline else None
     if not (stored or source):
         raise InputError("say what to compare with: --from RELEASE, or --baseline RUN.")

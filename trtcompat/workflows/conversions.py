@@ -17,6 +17,10 @@ from trtcompat.workflows.models import name_of
 from trtcompat.workflows.session import Session
 
 Settings = dict[Path, ModelSettings]
+_NOTHING_TO_CONVERT = (
+    "nothing to convert: no model has a low `precision`. Run `trtcompat fix` first, or write "
+    '`precision = "fp16"` under `[model."PATH.onnx"]` in trtcompat.toml'
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Conversions:
             if own.precision == precision and path.resolve() not in conversions
         }
         if not wanted:
-            self._session.say("nothing to convert: no model has a low `precision`, which `trtcompat fix` records")
+            self._session.say(_NOTHING_TO_CONVERT)
         made = dict(settings)
         for path, precision in wanted.items():
             output = Path(settings[path].to_model or converted_path(path, precision))
@@ -91,10 +95,11 @@ class Conversions:
         choices = ConversionChoices(
             precision, calibration_cache=settings.calibration_cache if precision == "int8" else ""
         )
+        say(f"converting {name} to {precision.upper()}")
         try:
             done = convert_in_session(self._session, model, choices, settings, trial_under, output)
         except InputError as error:
-            say(f"{name} was not converted: {error}")
+            say(f"{name} was not converted: {str(error).removeprefix(f'{model}: ')}")
             return False
         if not done.written:
             say(f"{name} was not converted: {done.problem}")

@@ -91,7 +91,7 @@ def _project_files(session: Session, root: Path) -> ProjectFiles:
             if (size := size + path.stat().st_size) > _LARGEST_PROJECT:
                 raise InputError(
                     f"a command runs in a copy of {root}, which holds over {_LARGEST_PROJECT >> 30} GiB. Run it from a "
-                    "smaller folder, or leave out what it does not need with `exclude` in the matrix file."
+                    "smaller folder, or leave out what it does not need with `exclude` in trtcompat.toml."
                 )
     return ProjectFiles(
         root=str(root),

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 import traceback
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
@@ -93,9 +94,11 @@ def _preview_fix(project: Project, scanned: ScanResult, options: Options) -> Fix
         return None
     before = [finding for finding in result.before.active if finding.severity is not Severity.NOTE]
     staying = match_findings(before, [one for one in result.after.findings if one.severity is not Severity.NOTE])
+    reasons = Counter(one.reason for one in result.left if one.finding.severity is Severity.ERROR)
     return FixPreview(
         clears=tuple(_portable(finding, project) for index, finding in enumerate(before) if index not in staying),
         precisions={name_of(model, project.root): precision for model, precision in result.precisions.items()},
+        reasons=_relative_all((reason for reason, _ in reasons.most_common()), project),
     )
 
 
