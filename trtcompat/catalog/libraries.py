@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 __all__ = [
+    "CONFIGURES",
     "NAMED_OPTIONS",
     "ONNXRUNTIME",
     "OPTIONS",
     "OTHER_USERS",
+    "PACKAGES",
     "POLYGRAPHY",
     "TORCH_TENSORRT",
     "Library",
@@ -44,6 +46,9 @@ ONNXRUNTIME = Library(
     "the TensorRT provider cannot apply it",
     "what the provider's options are for; no build of it for TensorRT 11 was examined",
 )
+PACKAGES = {"polygraphy": POLYGRAPHY, "torch_tensorrt": TORCH_TENSORRT}
+CONFIGURES = frozenset({"CreateConfig", "create_config"})
+"""The functions of those packages that take options as keyword arguments."""
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ def _lost_plugins(path: Path, operators: Counter[str], upgrade: Upgrade) -> Iter
 
 def check_plugin_names(source: Source, upgrade: Upgrade) -> Iterator[Finding]:
     """Warn where code names a removed plugin. It is no error, since the project may register its own."""
-    if b"_TRT" not in source.data or b"getPluginName" in source.data:
+    if b"_TRT" not in source.searchable or b"getPluginName" in source.data:
         return
     api = upgrade.api(Domain.PLUGINS)
     for quoted in re.finditer(rb"[\"'](?:\w+::)?(\w+_TRT)[\"']", source.data):

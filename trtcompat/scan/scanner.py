@@ -199,7 +199,8 @@ class _Scanner:
             from trtcompat.scan.commands.libraries import check_provider_settings
 
             self._findings += check_provider_settings(source, self.upgrade)
-        if b"--" in source.data and (b"trtexec" in source.data or b"TRT" in source.data or b"trt_" in source.data):
+        words = (b"trtexec",) if kind is Kind.CPP else (b"trtexec", b"TRT", b"trt_")
+        if any(word in source.searchable for word in words) and b"--" in source.data:
             from trtcompat.scan.commands.stored import check_stored_options
 
             self._findings += check_stored_options(source, kind, self.upgrade)

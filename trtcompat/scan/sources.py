@@ -35,6 +35,7 @@ MAX_NOTEBOOK_BYTES = 64 << 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1", "cp932", "gb18030"]
 _WEB_PAGE = re.compile(rb"\s*<(?:!doctype html|html[\s>])", re.IGNORECASE)
 _SHOWN = 400
+_TABLE_OF_NUMBERS = re.compile(rb"\{[\s\da-fA-FxXuU,]{200}")
 _MENTIONS = (b"tensorrt", b"nvinfer", b"trtexec", b"nvonnxparser")
 _TRT = re.compile(rb"trt(?<![a-z0-9]trt)\.")
 _SEPARATORS = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
@@ -80,8 +81,13 @@ class Source:
         return [0, *(match.end() for match in re.finditer(rb"\n", self.data))]
 
     @functools.cached_property
+    def searchable(self) -> bytes:
+        """The text in which to look for words. A large file's arrays of numbers are left out, so offsets shift."""
+        return _without_tables(self.data) if len(self.data) > 100_000 else self.data
+
+    @functools.cached_property
     def mentions_tensorrt(self) -> bool:
-        return mentions_tensorrt(self.data)
+        return mentions_tensorrt(self.searchable)
 
     @functools.cached_property
     def distinct_words(self) -> bytes:
@@ -113,6 +119,17 @@ class Source:
 def mentions_tensorrt(data: bytes) -> bool:
     lowered = data.lower()
     return any(word in lowered for word in _MENTIONS) or _TRT.search(lowered) is not None
+
+
+def _without_tables(data: bytes) -> bytes:
+    """Remove arrays of numbers: compiled kernels and weights are often checked in as megabytes of them."""
+    kept, position = [], 0
+    while table := _TABLE_OF_NUMBERS.search(data, position):
+        end = max(data.find(b"}", table.end()), table.end())
+        only_numbers = data.find(b"(", table.end(), end) < 0 and data.find(b":", table.end(), end) < 0
+        kept.append(data[position : table.start() if only_numbers else end])
+        position = end
+    return b"".join([*kept, data[position:]])
 
 
 def words_of(data: bytes) -> list[bytes]:

@@ -4,6 +4,7 @@ import bisect
 import functools
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from trtcompat.catalog.milestones import (
@@ -37,7 +38,7 @@ from trtcompat.scan.upgrade import Api, Upgrade, doubted
 
 __all__ = ["check_cpp"]
 
-_TABLE_OF_NUMBERS = re.compile(rb"\{[\s\da-fA-FxXuU,]{200}")
+_INCLUDE = re.compile(rb'include[ \t]*["<](?:[^">\n]*/)?([^">\n]+)')
 _DECLARES = rb"\b(?:class|struct|enum)\s+(?:[A-Z_]+\s+)?%s\s*[:{]|\b%s\s*[;=]|[\s*]%s\s*\("
 _VERSION_TEST = re.compile(
     rb"\bNV_TENSORRT_VERSION\s*\)?\s*[<>=!]=?\s*(\d{1,9})\b(?!\s*[*/%+])"
@@ -91,7 +92,7 @@ class _Checker:
     def check(self, source: Source) -> list[Finding]:
         if is_tensorrt_header(source.path):
             return []
-        data = _without_tables(source.data) if len(source.data) > 100_000 else source.data
+        data = source.searchable
         words = self._interesting.intersection(words_of(data))
         present = sorted(word for word in words & self._watched.keys() if _may_be_used(word, data))
         dims = self._widens and has_extents(data)
@@ -130,28 +131,21 @@ class _Checker:
 
 def _includers(sources: Sequence[Source], header: str) -> set[Source]:
     """Return the files that may include a header, directly or through others, going by names alone."""
+    by_included: dict[bytes, list[Source]] = defaultdict(list)
+    for source in sources if any(header.encode() in one.searchable for one in sources) else ():
+        for name in _INCLUDE.findall(source.searchable):
+            by_included[name].append(source)
     found: set[Source] = set()
-    names = {header.encode()}
-    while names:
-        added = {one for one in sources if one not in found and any(name in one.data for name in names)}
-        found |= added
-        names = {os.fsencode(one.name) for one in added}
+    pending = [header.encode()]
+    while pending:
+        added = by_included.pop(pending.pop(), [])
+        found.update(added)
+        pending += [os.fsencode(one.name) for one in added]
     return found
 
 
 def _may_lack_include(data: bytes) -> bool:
     return any(name.encode() in data and b"<%s>" % name.encode() not in data for name in PARSER_INCLUDES)
-
-
-def _without_tables(data: bytes) -> bytes:
-    """Remove arrays of numbers: compiled kernels and weights are often checked in as megabytes of them."""
-    kept, position = [], 0
-    while table := _TABLE_OF_NUMBERS.search(data, position):
-        end = max(data.find(b"}", table.end()), table.end())
-        only_numbers = data.find(b"(", table.end(), end) < 0 and data.find(b":", table.end(), end) < 0
-        kept.append(data[position : table.start() if only_numbers else end])
-        position = end
-    return b"".join([*kept, data[position:]])
 
 
 def _may_be_used(word: bytes, data: bytes) -> bool:

@@ -22,6 +22,7 @@ _NAMESPACES = frozenset({"nvinfer1", "nvonnxparser", "nvcaffeparser1", "nvuffpar
 _QUALIFIED = re.compile(r"(?:\w+\s*::\s*)*\w+")
 _KEYWORDS = frozenset({"const", "volatile", "struct", "class", "typename", "static", "mutable"})
 _AFTER_DEFINED_NAME = re.compile(rb"\s*(?:final|:(?!:)|[{=;])")
+_DEFINES = re.compile(rb"class|struct|enum|union|using|namespace|typedef")
 _DECLARATORS = frozenset(
     {"pointer_declarator", "reference_declarator", "init_declarator", "array_declarator", "function_declarator"}
 )
@@ -79,9 +80,7 @@ class Types:
         word = name.encode()
         for other in unit.visible():
             if (other, name) not in self._defined:
-                self._defined[other, name] = (
-                    _definition_pattern(word).search(other.code) if _may_define(other.code, word) else None
-                )
+                self._defined[other, name] = _find_definition(other.code, word)
             if found := self._defined[other, name]:
                 return other, found
         return None
@@ -253,12 +252,15 @@ class Types:
         return self._declared[unit, name]
 
 
-def _may_define(code: bytes, name: bytes) -> bool:
-    """Whether the name is ever followed as a definition's is. Compiling and running the full pattern is slow."""
-    start = code.find(name)
-    while start >= 0 and not _AFTER_DEFINED_NAME.match(code, start + len(name)):
-        start = code.find(name, start + 1)
-    return start >= 0
+def _find_definition(code: bytes, name: bytes) -> re.Match[bytes] | None:
+    """The full pattern is slow to compile and to run, so it is tried only on a statement that looks like one."""
+    position = -1
+    while (position := code.find(name, position + 1)) >= 0:
+        if _AFTER_DEFINED_NAME.match(code, position + len(name)):
+            start, end = code.rfind(b";", 0, position) + 1, code.find(b";", position) % (len(code) + 1) + 1
+            if _DEFINES.search(code, start, position) and (found := _definition_pattern(name).search(code, start, end)):
+                return found
+    return None
 
 
 @functools.cache

@@ -30,6 +30,7 @@ _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">]*)[">]\s*\)')
 _PARSER_CLASS = re.compile(rb"\bclass\s+(?:[A-Z_]+\s+)?(I\w*Parser)\s*(?::[^{;]*)?\{")
 _SWITCH = re.compile(r"(?:[A-Z]+_)*(?:USE|WITH|HAVE|HAS|ENABLE)_(?:TENSORRT|TRT)(?:_BACKEND|_SUPPORT)?")
 _CLASS_ATTRIBUTE = re.compile(rb"(class\s+)([A-Z][A-Z\d_]+)(?=\s+(?!final\b)\w+\s*(?:final\s*)?[:{])")
+_COMMENTED_DEFINE = re.compile(rb"//[ \t]*#define (\w+)")
 _MAX_INCLUDES = 200
 
 
@@ -186,13 +187,11 @@ class Unit:
 
     def _commented_out(self, name: str) -> Macro | None:
         """A switch whose `#define` is a comment, here or in a header, is off until someone edits that line."""
-        word = b"define %s" % name.encode()
-        lines = (
-            re.search(rb"//[ \t]*#%s\b" % re.escape(word), one.source.data)
-            for one in self.visible()
-            if word in one.source.data
-        )
-        return UNDEFINED if any(lines) else None
+        return UNDEFINED if any(name in one._commented_defines for one in self.visible()) else None
+
+    @functools.cached_property
+    def _commented_defines(self) -> set[str]:
+        return {name.decode() for name in _COMMENTED_DEFINE.findall(self.source.searchable)}
 
     def _guarded_definition(self, text: str, following: re.Match[bytes] | None) -> tuple[str, bool]:
         """For `#ifndef X` before `#define X`, return X and whether it is a number, which a build may override."""
@@ -263,7 +262,7 @@ class Tree:
     def units_with(self, words: Collection[bytes]) -> Iterator[Unit]:
         """Yield the project's files that have one of the words. The scan has a gap for any that cannot be read."""
         for source in list(self._sources.values()):
-            if any(word in source.data for word in words) and not is_tensorrt_header(source.path):
+            if any(word in source.searchable for word in words) and not is_tensorrt_header(source.path):
                 with contextlib.suppress(Unreadable):
                     yield self.unit(source)
 

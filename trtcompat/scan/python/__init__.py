@@ -30,7 +30,7 @@ SYNTAX_CHECK_BYTES = 1 << 19
 """How much code is parsed only to name what does not parse. Past it, only what looks like old or new syntax is."""
 _OPTION_LIST = re.compile(rb"(?:=|return) *\[\s*f?[\"']--\w")
 _ODD_SYNTAX = re.compile(
-    rb"\n[ \t]*(?:print +[^\s(=]|exec +[\"']|except(?:\*| +[\w.]+ *,)|raise +\w+ *,"
+    rb"\n(?=([ \t]*))\1(?:print +[^\s(=]|exec +[\"']|except(?:\*| +[\w.]+ *,)|raise +\w+ *,"
     rb"|type +\w+ *[=\[]|(?:def|class) +\w+\[|<<<<<<<)"
 )
 
@@ -121,7 +121,7 @@ def _afterwards(module: Module, interpreter: Interpreter, upgrade: Upgrade) -> I
         if trace.is_dead(module, node):
             for finding in skipped_precisions(interpreter.api, module, node, instead, is_dead):
                 yield Observation(finding, module, ())
-    if module.may_set_library_options:
+    if module.option_words:
         from trtcompat.scan.python.libraries import check_library_options
 
         yield from (Observation(one, module, origin) for one, origin in check_library_options(module, trace, upgrade))

@@ -62,7 +62,7 @@ class Assignments:
     def _defer(self, node: ast.stmt, target: ast.expr, frame: Frame, compute: Callable[[], Value]) -> bool:
         """Postpone an unguarded assignment at module or class level until its name is used. Return whether it was."""
         path = self._trace.path
-        if not isinstance(frame.node, ast.Module | ast.ClassDef) or path.traps or path.undecided or path.guard:
+        if not isinstance(frame.node, (ast.Module, ast.ClassDef)) or path.traps or path.undecided or path.guard:
             return False
         if not isinstance(target, ast.Name) or target.id in frame.names or frame.module.has_spot(node):
             return False
@@ -78,11 +78,11 @@ class Assignments:
                 self.assign(node.target, value, frame, node.value)
 
     def _annotated_value(self, node: ast.AnnAssign, frame: Frame) -> Value:
-        declared = self.annotation(node.annotation, frame, evaluated=isinstance(frame.node, ast.Module | ast.ClassDef))
+        declared = self.annotation(node.annotation, frame, evaluated=isinstance(frame.node, (ast.Module, ast.ClassDef)))
         if node.value is None:
             return declared
         value = self._interpreter.evaluate(node.value, frame)
-        vague = isinstance(value, Unknown) or value == NONE or isinstance(declared, Instance | Items)
+        vague = isinstance(value, Unknown) or value == NONE or isinstance(declared, (Instance, Items))
         return declared if vague and declared != UNKNOWN and not is_versioned(value) else value
 
     def augmented(self, node: ast.AugAssign, frame: Frame) -> None:
@@ -104,7 +104,7 @@ class Assignments:
             frame.names[target.id] = value
         elif isinstance(target, ast.Attribute):
             self._attribute(target, value, frame, written)
-        elif isinstance(target, ast.Tuple | ast.List):
+        elif isinstance(target, (ast.Tuple, ast.List)):
             self._unpack(target, value, frame)
         elif isinstance(target, ast.Starred):
             self.assign(target.value, value, frame)
@@ -113,7 +113,7 @@ class Assignments:
             self._interpreter.evaluate(target.slice, frame)
             if isinstance(target.value, ast.Name) and isinstance(container, Constant):
                 frame.names[target.value.id] = unknown_from(container, value)
-            if isinstance(value, Instance) and isinstance(target.value, ast.Name | ast.Attribute):
+            if isinstance(value, Instance) and isinstance(target.value, (ast.Name, ast.Attribute)):
                 held = join([element(container), value]) if isinstance(container, Items) else value
                 self.assign(target.value, Items((held,), exact=False), frame)
 
@@ -138,7 +138,7 @@ class Assignments:
         if target.attr == "__class__" and isinstance(target.value, ast.Name) and isinstance(value, Name):
             frame.names[target.value.id] = Instance(value.key, value.confidence)
             return
-        if isinstance(receiver, Object | Class):
+        if isinstance(receiver, (Object, Class)):
             stored = (receiver if isinstance(receiver, Class) else receiver.cls).stored
             stored[target.attr] = join([stored[target.attr], value]) if target.attr in stored else value
         else:

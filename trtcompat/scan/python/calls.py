@@ -81,7 +81,7 @@ class Calls:
             given = [*arguments, *keywords.values()]
             if not matters(given) and not any(map(self._interpreter.expressions.may_name_api, given)):
                 return UNKNOWN
-        if isinstance(callee, Function | Class):
+        if isinstance(callee, (Function, Class)):
             result = self._interpreter.definitions.call(
                 callee, [] if unpacks else arguments, keywords, complete=not unpacks
             )
@@ -109,7 +109,7 @@ class Calls:
             held = [element(receiver)] if isinstance(receiver, Items) or receiver.value else []
             item = join([*held, element(added) if function.attr == "extend" else added])
             grown = Items((unknown_from(item) if isinstance(item, Constant) else item,), exact=False)
-            if isinstance(function.value, ast.Name | ast.Attribute):
+            if isinstance(function.value, (ast.Name, ast.Attribute)):
                 self._interpreter.assignments.assign(function.value, grown, frame)
 
     def _tensorrt(
@@ -164,7 +164,11 @@ class Calls:
 
     def _imported(self, frame: Frame, node: ast.Call, name: str, arguments: list[Value]) -> Value | None:
         """The module, if the call imports it by name."""
-        if _IMPORTERS.fullmatch(name) and (texts := [one.value for one in arguments if isinstance(one, Constant)]):
+        if (
+            arguments
+            and _IMPORTERS.fullmatch(name)
+            and (texts := [one.value for one in arguments if isinstance(one, Constant)])
+        ):
             return self._interpreter.imports.tensorrt(
                 frame, node, re.split(r"[<>=]", str(texts[-1 if name == "LazyLoader" else 0]))[0]
             )
@@ -174,7 +178,7 @@ class Calls:
         first = arguments[0] if arguments else UNKNOWN
         if name in ("hasattr", "getattr", "setattr") and len(arguments) >= 2:
             return self._by_name(frame, node, name, arguments)
-        if isinstance(first, Name | Instance):
+        if isinstance(first, (Name, Instance)):
             if name in ("dir", "vars"):
                 return Constant(self._members.names_in(first), versioned=True)
             if name == "len" and isinstance(first, Instance) and first.type == "ICudaEngine":

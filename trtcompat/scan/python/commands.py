@@ -1,7 +1,6 @@
 """Find the commands of trtexec and other programs that Python code puts together, as lists or as text."""
 
 import ast
-import functools
 import itertools
 import re
 from collections import defaultdict
@@ -24,6 +23,7 @@ from trtcompat.scan.python.definitions import parameter_defaults
 from trtcompat.scan.python.frames import EvaluationLog, Origin
 from trtcompat.scan.python.members import receiver_name
 from trtcompat.scan.python.modules import Module
+from trtcompat.scan.python.syntax import inner_nodes
 from trtcompat.scan.upgrade import Upgrade
 
 __all__ = ["check_commands"]
@@ -88,11 +88,13 @@ class _Reader:
         self._known: dict[object, list[Word]] = {}
         self.candidates: list[tuple[Origin, ast.expr, str]] = []
         self.docstrings: list[ast.AST] = []
+        self._whole: set[ast.AST] = set()
+        """The values that are assigned or returned, not added to something."""
         self.completed: dict[int, list[Word]] = defaultdict(list)
         """By the offset of an option that is only begun, the words that it becomes, each placed at its last part."""
         self._passed: list[tuple[ast.expr, Origin, str]] = []
         """The lists that are given to the module's own functions."""
-        self._functions = {one.name for one in ast.walk(module.tree) if isinstance(one, ast.FunctionDef)}
+        self._functions = {name.decode() for name in re.findall(rb"def +(\w+)\(", module.source.data)}
 
     def option_lists(self, *, every: bool) -> Iterator[tuple[list[Word], Origin]]:
         """Yield what starts with an option and is kept or passed on: `every` such value, or those named for trtexec."""
@@ -116,20 +118,22 @@ class _Reader:
         if self._trace.is_dead(self._module, node):
             return
         doubt = self._trace.entered.get(node, doubt)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(node, (ast.Assign, ast.Return)) and node.value:
+            self._whole.add(node.value)
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             origin = (*origin, node)
             for name, default in parameter_defaults(node).items():
                 self._looped[origin, name] += [default] if isinstance(default, ast.Constant) else []
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             self.docstrings += [node] if re.search("--onnx=|--loadEngine=", str(node.value.value)) else []
-        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign) and node.value:
+        elif isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and node.value:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 self._put(target, node.value, origin, doubt)
-        elif isinstance(node, ast.For | ast.comprehension):
+        elif isinstance(node, (ast.For, ast.comprehension)):
             # The variable, or the first of a pair such as a dict's key, takes each word of what is gone through.
             first = node.target.elts[0] if isinstance(node.target, ast.Tuple) and node.target.elts else node.target
             self._looped[origin, self._module.text(first).decode()].append(node.iter)
-        elif isinstance(node, ast.Return | ast.Yield) and node.value:
+        elif isinstance(node, (ast.Return, ast.Yield)) and node.value:
             self._contents[(), f"{getattr(origin[-1], 'name', '') if origin else ''}()"].append(
                 (node.value, origin, doubt)
             )
@@ -138,7 +142,7 @@ class _Reader:
             name = receiver_name(node)
             if name in self._functions or "trtexec" in name.lower():
                 values = [*node.args, *(keyword.value for keyword in node.keywords)]
-                self._passed += [(one, origin, doubt) for one in values if isinstance(one, ast.List | ast.Tuple)]
+                self._passed += [(one, origin, doubt) for one in values if isinstance(one, (ast.List, ast.Tuple))]
             if name in _GROWS and node.args and isinstance(node.func, ast.Attribute):
                 self._put(node.func.value, node.args[-1], origin, doubt)
             elif _RUNNERS.fullmatch(name) or "trtexec" in name.lower():
@@ -147,7 +151,7 @@ class _Reader:
                     *(keyword.value for keyword in node.keywords if keyword.arg in ("args", "cmd", "command")),
                 ]
                 self.candidates.append((origin, ast.copy_location(ast.List(given), node), doubt))
-        for child in ast.iter_child_nodes(node):
+        for child in inner_nodes(node):
             self.visit(child, origin, doubt)
 
     def _key(self, node: ast.expr, origin: Origin) -> tuple[Origin, str]:
@@ -155,10 +159,10 @@ class _Reader:
         return origin[:1] if isinstance(node, ast.Attribute) else origin, self._module.text(node).decode()
 
     def _put(self, target: ast.expr, value: ast.expr, origin: Origin, doubt: str) -> None:
-        if isinstance(target, ast.Name | ast.Attribute):
+        if isinstance(target, (ast.Name, ast.Attribute)):
             contents = self._contents[self._key(target, origin)]
             # Text that is never run may be a message or a template; a list that starts with the program is a command.
-            if isinstance(value, ast.List | ast.Tuple | ast.BinOp) or re.search(
+            if isinstance(value, (ast.List, ast.Tuple, ast.BinOp)) or re.search(
                 "cmd|command", receiver_name(target), re.IGNORECASE
             ):
                 self.candidates.append((origin, target, doubt))
@@ -168,14 +172,14 @@ class _Reader:
         if self._trace.is_dead(self._module, node):
             return []
         doubt = self._trace.entered.get(node) or doubt
-        if isinstance(node, ast.Constant | ast.JoinedStr):
+        if isinstance(node, (ast.Constant, ast.JoinedStr)):
             return self._text(node, origin, doubt, seen)
-        if isinstance(node, ast.Name | ast.Attribute):
+        if isinstance(node, (ast.Name, ast.Attribute)):
             return self._variable(node, origin, doubt, seen)
         parts = list(ast.iter_child_nodes(node))
         if isinstance(node, ast.IfExp):
             parts = [node.body, node.orelse]
-        elif isinstance(node, ast.BinOp) and not isinstance(node.left, ast.List | ast.Tuple):
+        elif isinstance(node, ast.BinOp) and not isinstance(node.left, (ast.List, ast.Tuple)):
             left, right = (self.words(side, origin, doubt, seen) for side in (node.left, node.right))
             if left and isinstance(getattr(node.left, "right", node.left), ast.Constant):
                 self._complete(left[-1], node.right, origin, doubt, seen)
@@ -229,14 +233,6 @@ class _Reader:
             words += [Word(";", 0), *added] if restarts and key[1].encode() not in self._module.text(value) else added
         self._known[key, doubt] = words[:_MAX_WORDS]
         return words[:_MAX_WORDS]
-
-    @functools.cached_property
-    def _whole(self) -> set[ast.AST]:
-        return {
-            node.value
-            for node in ast.walk(self._module.tree)
-            if isinstance(node, ast.Assign | ast.Return) and node.value
-        }
 
     def _text(
         self, node: ast.Constant | ast.JoinedStr, origin: Origin, doubt: str, seen: frozenset[object]

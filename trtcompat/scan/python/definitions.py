@@ -332,7 +332,7 @@ class Definitions:
 def _forget_captured_lists(function: Function) -> None:
     """A list that a nested function adds to may change whenever other code runs, so its items are no longer known."""
     scope = function.scope
-    if isinstance(scope.node, ast.FunctionDef | ast.AsyncFunctionDef):
+    if isinstance(scope.node, (ast.FunctionDef, ast.AsyncFunctionDef)):
         for name in map(bytes.decode, _GROWN.findall(scope.module.text(function.node))):
             if isinstance(held := scope.lookup(name), Constant) and isinstance(held.value, list):
                 scope.names[name] = UNKNOWN

@@ -64,7 +64,9 @@ def is_version_flag(name: str) -> bool:
 
 def named_value(name: str, value: Value) -> Value:
     """Where the value is not known, the name may still say that it is the module, or a flag of its version."""
-    if isinstance(value, Unknown | Foreign) or value == NONE:
+    if name not in MODULE_NAMES and not is_version_flag(name):
+        return value
+    if isinstance(value, (Unknown, Foreign)) or value == NONE:
         if name in MODULE_NAMES and not isinstance(value, Foreign):
             return Name("", Confidence.LIKELY)
         if is_version_flag(name):
@@ -120,7 +122,7 @@ class Expressions:
 
     def given(self, node: ast.expr, frame: Frame) -> Value:
         """Evaluate a keyword argument or an item of a dict, which may be an option of another library."""
-        if not frame.module.may_set_library_options:
+        if not frame.module.option_words:
             return self.evaluate(node, frame)
         self._trace.values[node].append(value := self.test(node, frame))
         return value
@@ -170,7 +172,7 @@ class Expressions:
         self, frame: Frame, node: ast.Attribute, receiver: Value, *, with_tensorrt_value: bool = False
     ) -> Value:
         assigned = frame.lookup(f"{node.value.id}.{node.attr}") if isinstance(node.value, ast.Name) else None
-        if assigned is not None and not isinstance(receiver, Name | Instance):
+        if assigned is not None and not isinstance(receiver, (Name, Instance)):
             return named_value(node.attr, force(assigned))
         target = self.as_tensorrt(frame, node.value, receiver, node.attr, with_tensorrt_value=with_tensorrt_value)
         if target is not None:
@@ -185,7 +187,7 @@ class Expressions:
             guessed = self._members.guess(frame, node, member, with_tensorrt_value=with_tensorrt_value)
             confirmed = isinstance(guessed, Instance) and guessed.confidence > Confidence.POSSIBLE
             return Instance(receiver.type, Confidence.LIKELY) if confirmed else receiver
-        if isinstance(receiver, Name | Instance):
+        if isinstance(receiver, (Name, Instance)):
             return receiver
         definitions = self._interpreter.definitions
         if isinstance(receiver, Object):
@@ -198,12 +200,12 @@ class Expressions:
         elif not (isinstance(receiver, Unknown) or receiver == NONE):
             return None
         guessed = self._members.guess(frame, node, member, with_tensorrt_value=with_tensorrt_value)
-        return guessed if isinstance(guessed, Name | Instance) else None
+        return guessed if isinstance(guessed, (Name, Instance)) else None
 
     def plain_attribute(self, receiver: Value, name: str) -> Value:
         if name == "__version__" and _is_proxy(receiver):
             return VERSIONED  # It may stand for TensorRT.
-        if isinstance(receiver, Object | Class):
+        if isinstance(receiver, (Object, Class)):
             return self._interpreter.definitions.attribute(receiver, name)
         if isinstance(receiver, Imported):
             return self._interpreter.imports.lookup(receiver.module, name)
@@ -265,7 +267,7 @@ class Expressions:
         results = []
         for op, left, right in zip(node.ops, operands, operands[1:], strict=False):
             results.append(folding.compare(op, left, right))
-            ordered = isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+            ordered = isinstance(op, (ast.Lt, ast.LtE, ast.Gt, ast.GtE))
             if (
                 ordered
                 and isinstance(left, Constant)
@@ -307,7 +309,7 @@ class Expressions:
         if isinstance(rest, Constant) and truth and truth.versioned:
             # `half and False` is false whatever `half` is; `half and True` no longer depends on the version.
             return truth if truth.value is settles else unknown_from(value)
-        return unknown_from(value, rest) if isinstance(rest, Name | Constant) else join((value, rest))
+        return unknown_from(value, rest) if isinstance(rest, (Name, Constant)) else join((value, rest))
 
     def _conditional(self, node: ast.IfExp, frame: Frame) -> Value:
         test = self.test(node.test, frame)
@@ -426,7 +428,7 @@ class Expressions:
             return [Instance("ILayer", iterable.confidence)], False
         # An empty list is filled later; and every item of a long one is too many to be a test of the version.
         value = element(iterable)
-        return [UNKNOWN if isinstance(value, Constant | Function) and len(items or ()) != 1 else value], False
+        return [UNKNOWN if isinstance(value, (Constant, Function)) and len(items or ()) != 1 else value], False
 
     def may_name_api(self, value: Value) -> bool:
         """Whether it is a string such as "FP16", which a helper may look up in TensorRT."""

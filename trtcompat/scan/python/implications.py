@@ -10,6 +10,7 @@ from trtcompat.scan.python.values import Constant, Value
 __all__ = ["has_part_in", "implied", "recall", "spelled_out"]
 
 _PURE = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.Compare, ast.Tuple, ast.List, ast.Set)
+_MAY_HOLD_WALRUS = (ast.NamedExpr, ast.BoolOp, ast.Compare, ast.UnaryOp)
 _OPPOSITES: dict[type, type] = {ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In}
 
 
@@ -94,5 +95,14 @@ def _is_stable(test: ast.expr, frame: Frame) -> bool:
 
 @functools.lru_cache(maxsize=16)
 def _assigned_in(scope: ast.AST) -> list[ast.expr]:
-    targets = (node for node in ast.walk(scope) if isinstance(node, ast.Name | ast.Attribute | ast.Subscript))
-    return [node for node in targets if isinstance(node.ctx, ast.Store)]
+    """Return the targets of the scope's statements, and of any `:=` in their tests."""
+    found: list[ast.expr] = []
+    pending = [scope]
+    while pending:
+        for child in ast.iter_child_nodes(pending.pop()):
+            if isinstance(getattr(child, "ctx", None), ast.Store) and isinstance(child, ast.expr):
+                found.append(child)
+                pending.append(child)
+            elif not isinstance(child, ast.expr) or isinstance(child, _MAY_HOLD_WALRUS):
+                pending.append(child)
+    return found

@@ -112,7 +112,7 @@ class Imports:
             self._resolving.discard((module, name))
 
     def _may_define(self, module: Module, name: str) -> bool:
-        return name.encode() in module.source.data or b"import *" in module.source.data
+        return b" %s " % name.encode() in module.source.distinct_words or module.has_star_import
 
     def _submodule(self, package: Module, name: str) -> Value:
         found = self._project.submodule(package, name)

@@ -76,13 +76,14 @@ def _plain(name: str) -> str:
 
 
 def _may_use_library(module: Module) -> bool:
-    data = module.source.data
+    data = module.source.distinct_words
     return (
         module.selected
         or module.source.mentions_tensorrt
+        or b"polygraphy" in data
         or b"2trt" in data
         or b"trt_convert" in data
-        or b".export(" in data
+        or b" export " in data
     )
 
 

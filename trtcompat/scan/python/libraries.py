@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from trtcompat.catalog.libraries import NAMED_OPTIONS, POLYGRAPHY, TORCH_TENSORRT, Library
+from trtcompat.catalog.libraries import CONFIGURES, NAMED_OPTIONS, PACKAGES, TORCH_TENSORRT, Library
 from trtcompat.findings import Finding
 from trtcompat.scan.library_options import Setting, check_setting
 from trtcompat.scan.python.definitions import parameter_defaults
@@ -13,13 +13,13 @@ from trtcompat.scan.python.frames import EvaluationLog, Origin
 from trtcompat.scan.python.lost_precision import converts_model
 from trtcompat.scan.python.members import receiver_name
 from trtcompat.scan.python.modules import Module
+from trtcompat.scan.python.syntax import inner_nodes
 from trtcompat.scan.python.values import Constant
 from trtcompat.scan.upgrade import Upgrade, doubted
 
 __all__ = ["check_library_options"]
 
-_PACKAGES = {"polygraphy": POLYGRAPHY, "torch_tensorrt": TORCH_TENSORRT}
-_CONFIGURES = frozenset({"CreateConfig", "create_config"})
+_SETS = (ast.Call, ast.Dict, ast.Assign)
 _SETTERS = frozenset({"setdefault", "putenv", "setenv"})
 _KEEPS_TYPES = re.compile(rb"(?:use_explicit_typing|enable_autocast)[\"']?\s*[=:]\s*True")
 
@@ -29,17 +29,15 @@ _Entry = tuple[str, ast.AST, ast.expr]
 
 def check_library_options(module: Module, trace: EvaluationLog, upgrade: Upgrade) -> Iterator[tuple[Finding, Origin]]:
     """Yield each finding with the definitions around it. Code that the target skips is left out."""
-    if any(one.name in _PACKAGES and (one / "__init__.py").is_file() for one in module.source.path.parents):
-        return  # The library's own code only passes its options on.
     reader = _Reader(module, trace)
     for node, (origin, _) in reader.live.items():
-        for library, (name, place, value) in reader.settings(node):
+        for library, (name, place, value) in reader.settings(node) if isinstance(node, _SETS) else ():
             if library is TORCH_TENSORRT and _KEEPS_TYPES.search(module.text(origin[-1] if origin else module.tree)):
                 continue
             setting = Setting(library, name, reader.value(value, origin), module.locate(place))
             if setting.value is None and converts_model(module, node):
                 continue  # Code that converts the model itself has a path on which the option is off.
-            doubt = reader.live[node][1] or reader.live.get(value, ((), ""))[1]
+            doubt = reader.live[node][1] or trace.entered.get(value, "")
             yield from ((doubted(finding, doubt), origin) for finding in check_setting(setting, upgrade))
 
 
@@ -84,24 +82,26 @@ class _Reader:
             return
         doubt = self._trace.entered.get(node) or doubt
         self.live[node] = origin, doubt
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            if not self._module.may_set_options_in(node) and b"import" not in self._module.text(node):
+                return
             origin = (*origin, node)
-        elif isinstance(node, ast.Import | ast.ImportFrom):
+        elif isinstance(node, (ast.Import, ast.ImportFrom)):
             for alias in node.names:
                 package = (getattr(node, "module", None) or alias.name).partition(".")[0]
-                if package in _PACKAGES:
-                    self._imported[alias.asname or alias.name.partition(".")[0]] = _PACKAGES[package], alias.name
-        elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                if package in PACKAGES:
+                    self._imported[alias.asname or alias.name.partition(".")[0]] = PACKAGES[package], alias.name
+        elif isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                if isinstance(target, ast.Name) and (package := _imported_by_name(node.value)) in _PACKAGES:
-                    self._imported[target.id] = _PACKAGES[package], package
-                if isinstance(target, ast.Subscript | ast.Attribute):
+                if isinstance(target, ast.Name) and (package := _imported_by_name(node.value)) in PACKAGES:
+                    self._imported[target.id] = PACKAGES[package], package
+                if isinstance(target, (ast.Subscript, ast.Attribute)):
                     self._filled[_key(target.value, origin)] += _entries(node)
                 self._assigned[_key(target, origin)].append(node.value)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "update":
             given = [entry for part in (node, *node.args) for entry in _entries(part)]
             self._filled[_key(node.func.value, origin)] += given
-        for child in ast.iter_child_nodes(node):
+        for child in inner_nodes(node):
             self._visit(child, origin, doubt)
 
     def settings(self, node: ast.AST) -> Iterator[tuple[Library, _Entry]]:
@@ -112,7 +112,7 @@ class _Reader:
             node.args[0] if node.args and receiver_name(node) == "partial" else node.func
         ):
             library, name = called
-            if name in _CONFIGURES:
+            if name in CONFIGURES:
                 yield from ((library, entry) for entry in self._arguments(node))
             else:
                 yield library, (name, node.func, ast.Constant(True))

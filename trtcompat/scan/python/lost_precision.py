@@ -85,7 +85,7 @@ def converts_model(module: Module, near: ast.AST) -> bool:
 
 @functools.lru_cache(maxsize=16)
 def _may_convert(module: Module) -> bool:
-    return any(_CONVERTS_MODEL.search(word.decode()) for word in module.source.distinct_words.split() if len(word) > 6)
+    return _CONVERTS_MODEL.search(module.source.distinct_words.decode()) is not None
 
 
 @functools.lru_cache(maxsize=256)
@@ -114,9 +114,9 @@ def _loads_converted_model(module: Module, near: ast.AST, precision: str, is_dea
     Its path is then a text that ends in `.fp16.onnx` or the like, or comes from a function of the module that is
     given the precision and makes an ONNX file's name.
     """
-    if b".onnx" not in module.source.data or precision.encode() not in module.source.data:
-        return False
     scope, start = _top_level_scope(module, near), module.start(near)
+    if b".onnx" not in module.source.data or b".parse" not in module.text(scope):
+        return False
     functions = (
         one
         for one in ast.walk(scope)

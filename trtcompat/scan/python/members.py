@@ -43,7 +43,7 @@ _UNDECLARED_RESULTS = {"get_plugin_registry": "IPluginRegistry"}
 
 def receiver_name(node: ast.AST) -> str:
     """The identifier that best says what an expression is."""
-    while isinstance(node, ast.Subscript | ast.Call):
+    while isinstance(node, (ast.Subscript, ast.Call)):
         if (
             isinstance(node, ast.Subscript)
             and isinstance(node.slice, ast.Constant)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from trtcompat.catalog.libraries import ONNXRUNTIME
+from trtcompat.catalog.libraries import CONFIGURES, NAMED_OPTIONS, PACKAGES
 from trtcompat.findings import Location
 from trtcompat.scan.library_options import spellings
 from trtcompat.scan.python.notebooks import Notebook
@@ -18,8 +18,7 @@ from trtcompat.scan.sources import MAX_PARSED_BYTES, Source, Unreadable, read_py
 
 __all__ = ["Module", "ModuleIndex"]
 
-_LIBRARY_WORDS = (b"polygraphy", b"torch_tensorrt", b"enabled_precisions", b"ORT_TENSORRT_")
-_PROVIDER_OPTION = re.compile("|".join(sorted(spellings(ONNXRUNTIME))).encode())
+_ALIAS = re.compile(rb"\b(\w+) as (\w+)")
 
 
 def _explain(error: Exception) -> str:
@@ -86,9 +85,21 @@ class Module:
         return self.selected or self.count_spots(node) > 0
 
     @functools.cached_property
-    def may_set_library_options(self) -> bool:
-        data = self.source.data
-        return any(word in data for word in _LIBRARY_WORDS) or (b"trt_" in data and bool(_PROVIDER_OPTION.search(data)))
+    def option_words(self) -> frozenset[bytes]:
+        """The words with which it may set an option of another library. Code that has none of them sets none."""
+        data = self.source.distinct_words
+        if not any(word in data for word in (b"polygraphy", b"trt_", b"tensorrt", b"TENSORRT_", b"enabled_precisions")):
+            return frozenset()
+        named = (library for package, library in PACKAGES.items() if package.encode() in data)
+        known = {*NAMED_OPTIONS, *(word for library in named for word in (*spellings(library), *CONFIGURES))}
+        words = {word.encode() for word in known}.intersection(data.split())
+        parents = self.source.path.parents if words else ()
+        if not words or any(one.name in PACKAGES and (one / "__init__.py").is_file() for one in parents):
+            return frozenset()  # A library's own code only passes its options on.
+        return frozenset(words | {alias for name, alias in _ALIAS.findall(self.source.data) if name in words})
+
+    def may_set_options_in(self, node: ast.AST) -> bool:
+        return any(word in self.text(node) for word in self.option_words)
 
     @functools.cached_property
     def folder(self) -> str:
@@ -100,6 +111,10 @@ class Module:
             self.source.path.suffix == ".pyi"
             or re.search(rb"__future__ import [^\n]*annotations", self.source.data) is not None
         )
+
+    @functools.cached_property
+    def has_star_import(self) -> bool:
+        return b"import *" in self.source.data
 
     @functools.cached_property
     def globals_assigned(self) -> frozenset[str]:
@@ -150,7 +165,7 @@ class ModuleIndex:
         """The modules that are not scanned, but that a scanned one imports."""
         self._unscanned_below: dict[str, set[str]] = {}
         self._names_in: dict[str, set[str]] = {}
-        self._roots: dict[str, list[str]] = {}
+        self._roots: dict[tuple[str, str], list[str]] = {}
         self._found: dict[tuple[str, str, int], Module | None] = {}
 
     def find(self, importer: Module, dotted: str, level: int = 0) -> Module | None:
@@ -178,28 +193,32 @@ class ModuleIndex:
     def _search(self, folder: str, relative: str, level: int) -> Module | None:
         if level:
             return self._at(os.path.normpath(os.path.join(folder, *[os.pardir] * (level - 1), relative)))
-        for root in self._import_roots(folder):
+        for root in self._roots_with(folder, relative.partition(os.sep)[0]):
             if found := self._at(os.path.join(root, relative)) or self._at(os.path.join(root, "src", relative)):
                 return found
         # The project may put a folder on sys.path. A name that only one of its files has still tells which.
-        endings = (f"{os.sep}{relative}.py", os.path.join(os.sep + relative, "__init__.py"))
+        endings = (f"{os.sep}{relative}.py", f"{os.sep}{relative}{os.sep}__init__.py")
         named = self._by_name.get(os.path.basename(relative), [])
         matches = [module for module in named[:20] if os.path.abspath(module.source.path).endswith(endings)]
         return matches[0] if len(matches) == 1 else None
 
-    def _import_roots(self, folder: str) -> list[str]:
-        """Return the folder and those above it, up to the repository's root."""
-        if folder not in self._roots:
-            parent = os.path.dirname(folder)
-            is_top = parent == folder or os.path.exists(os.path.join(folder, ".git"))
-            self._roots[folder] = [folder, *([] if is_top else self._import_roots(parent))]
-        return self._roots[folder]
+    def _roots_with(self, folder: str, name: str) -> list[str]:
+        """Return the folders that may hold such a top-level module, from this one up to the repository's root."""
+        if (folder, name) not in self._roots:
+            parent, names = os.path.dirname(folder), self._names(folder)
+            above = [] if parent == folder or ".git" in names else self._roots_with(parent, name)
+            has_it = name in names or ("src" in names and name in self._names(os.path.join(folder, "src")))
+            self._roots[folder, name] = [folder, *above] if has_it else above
+        return self._roots[folder, name]
+
+    def _names(self, folder: str) -> set[str]:
+        if folder not in self._names_in:
+            self._names_in[folder] = {entry.removesuffix(".py") for entry in _listing(folder)}
+        return self._names_in[folder]
 
     def _at(self, stem: str) -> Module | None:
         folder, name = os.path.split(stem)
-        if folder not in self._names_in:
-            self._names_in[folder] = {entry.removesuffix(".py") for entry in _listing(folder)}
-        if name and name not in self._names_in[folder]:
+        if name and name not in self._names(folder):
             return None
         for file in (os.path.join(stem, "__init__.py"), stem + ".py"):
             if file not in self._by_file:

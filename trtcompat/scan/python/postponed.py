@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 __all__ = ["Postponed"]
 
 _ALIAS = re.compile(rb" as +(\w+)")
+_ATTRIBUTE = re.compile(rb"\.(?<!\btorch\.)(?<!\bjson\.)(?<!\bsys\.)(?<!\bnp\.)(?<!\bos\.)\s*(\w+)")
+"""Not those of the commonest unrelated packages, such as `json.load`."""
 
 
 class Postponed:
@@ -33,22 +35,33 @@ class Postponed:
         self._waiting: dict[ast.AST, tuple[Module, set[bytes]]] = {}
         self._wanted: set[ast.AST] = set()
         self._carriers: set[bytes] = set()
+        self._globals: dict[Module, set[bytes]] = {}
 
     def postpones(self, function: Function) -> bool:
         node, module = function.node, function.scope.module
-        is_nested = not isinstance(function.scope.node, ast.Module | ast.ClassDef)
+        is_nested = not isinstance(function.scope.node, (ast.Module, ast.ClassDef))
         if node in self._wanted or is_nested or not module.selected or module in self.whole:
             return False
         if node not in self._waiting:
             text = module.text(node)
             words = set(words_of(text))
-            if self.vocabulary.fits(text, words):
+            if not words.isdisjoint(module.option_words) or self.vocabulary.fits(text, words):
                 self._wanted.add(node)
-                if b"attr(" in text:  # What it looks up may be a name that a caller passes.
-                    self._carriers.add(getattr(node, "name", "").encode())
+                # What it looks up may be a name that a caller passes.
+                if b"attr(" in text and (name := getattr(node, "name", "")) != "__init__":
+                    self._carriers.add(name.encode())
                 return False
-            self._waiting[node] = module, words
+            self._waiting[node] = module, self._outside_names(module, text, words)
         return True
+
+    def _outside_names(self, module: Module, text: bytes, words: set[bytes]) -> set[bytes]:
+        """Return those of a function's words that can name something outside it: not its own variables, or prose."""
+        frame = self._interpreter.module_frame(module)
+        if frame.stars or b"import " in text or b"attr(" in text:
+            return words
+        if module not in self._globals:
+            self._globals[module] = {name.encode() for name in (*frame.names, *module.globals_assigned)}
+        return (words & self._globals[module]).union(_ATTRIBUTE.findall(text))
 
     def resume(self) -> list[Module]:
         """Stop postponing the functions that name a carrier, and return their modules."""
@@ -75,6 +88,6 @@ class Postponed:
     def _carries(self, name: str, value: Value) -> bool:
         if isinstance(value, Function):
             return getattr(value.node, "name", "") != name  # Its result goes by its own name.
-        if isinstance(value, Class | Object):
+        if isinstance(value, (Class, Object)):
             return bool(self._interpreter.definitions.tensorrt_base(value if isinstance(value, Class) else value.cls))
         return matters([value])

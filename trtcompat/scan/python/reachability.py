@@ -19,7 +19,7 @@ __all__ = ["Reachability", "chains"]
 
 # A name in more files than this is too common for its uses to be told from those of its namesakes.
 _MAX_FILES = 8
-_MAX_SEARCHES = 60
+_MAX_SEARCHES = 30
 _MAX_DEPTH = 4
 _PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "property", "cached_property", "no_grad", "contextmanager"}

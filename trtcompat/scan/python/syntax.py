@@ -5,11 +5,12 @@ import symtable
 import sys
 import warnings
 
-__all__ = ["PARSE_ERRORS", "is_valid_python", "parse_python"]
+__all__ = ["PARSE_ERRORS", "inner_nodes", "is_valid_python", "parse_python"]
 
 PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 # Python 3.10 overflows its stack on a very deep tree, unless a step that checks the depth goes first.
 _SAFE_LENGTH = 30_000
+_LEAVES = (ast.Name, ast.Constant, ast.expr_context)
 
 
 def parse_python(code: str, first_line: int = 1) -> ast.Module:
@@ -31,3 +32,8 @@ def is_valid_python(code: str) -> bool:
         except PARSE_ERRORS:
             return False
     return True
+
+
+def inner_nodes(node: ast.AST) -> list[ast.AST]:
+    """Return the children that are not plain names or constants, which are half of a tree."""
+    return [child for child in ast.iter_child_nodes(node) if not isinstance(child, _LEAVES)]

@@ -46,7 +46,7 @@ class Triage:
             words, imports = set(module.source.distinct_words.split()), _imports(module.source.data)
             is_open = self._imports_unscanned(module, imports)
             if is_open or self._is_suspect(module, words):
-                interpreter.postponed.whole |= {module} if is_open or module.may_set_library_options else set()
+                interpreter.postponed.whole |= {module} if is_open else set()
                 self._select([module])
                 continue
             imported = self._imported[module] = set(words_of(b" ".join(map(b" ".join, imports))))
@@ -76,8 +76,10 @@ class Triage:
 
     def _is_suspect(self, module: Module, words: set[bytes]) -> bool:
         data, vocabulary = module.source.data, self._interpreter.postponed.vocabulary
+        if module.option_words or (names_a_program(module.source.distinct_words) and names_a_program(data)):
+            return True
         if module.source.mentions_tensorrt:
-            return vocabulary.fits(data, words) or names_a_program(data) or module.may_set_library_options
+            return vocabulary.fits(data, words)
         return vocabulary.fits_other_code(data, words)
 
     def _imports_unscanned(self, module: Module, imports: list[tuple[bytes, ...]]) -> bool:
@@ -144,7 +146,7 @@ class Triage:
         parts: Iterable[tuple[str, Callable[[], Value]]] = ()
         if isinstance(value, Imported) and value.module.selected:
             parts = ((name, partial(force, part)) for name, part in self._exports(value.module, set()))
-        elif isinstance(value, Class | Object):
+        elif isinstance(value, (Class, Object)):
             cls = value if isinstance(value, Class) else value.cls
             if definitions.tensorrt_base(cls):
                 return set(users)

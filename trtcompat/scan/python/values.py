@@ -140,18 +140,19 @@ def force(value: Value) -> Value:
 def is_versioned(value: Value) -> bool:
     if isinstance(value, Items):
         return any(map(is_versioned, value.items))
-    return isinstance(value, Unknown | Constant) and value.versioned
+    return isinstance(value, (Unknown, Constant)) and value.versioned
 
 
 def is_tensorrt(value: Value) -> bool:
-    return isinstance(value, Name | Instance)
+    return isinstance(value, (Name, Instance))
 
 
 def matters(values: Iterable[Value]) -> bool:
     """Whether any is, or holds, something of TensorRT's or of its version."""
-    return any(
-        is_tensorrt(one) or is_versioned(one) or (isinstance(one, Items) and matters(one.items)) for one in values
-    )
+    for one in values:
+        if matters(one.items) if isinstance(one, Items) else is_tensorrt(one) or is_versioned(one):
+            return True
+    return False
 
 
 def unknown_from(*values: Value) -> Unknown:
@@ -160,7 +161,7 @@ def unknown_from(*values: Value) -> Unknown:
 
 def elements(value: Value) -> list[Value] | None:
     """The items of a sequence whose length is known."""
-    if isinstance(value, Constant) and isinstance(value.value, tuple | list):
+    if isinstance(value, Constant) and isinstance(value.value, (tuple, list)):
         return [Constant(item, value.versioned) for item in value.value]
     return list(value.items) if isinstance(value, Items) and value.exact else None
 

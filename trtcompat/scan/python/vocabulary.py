@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from trtcompat.catalog.libraries import NAMED_OPTIONS
 from trtcompat.catalog.milestones import NAMES_BEFORE_THE_CATALOG
 from trtcompat.scan.python import idioms
 from trtcompat.scan.python.expressions import MODULE_NAMES, is_version_flag
@@ -15,15 +14,18 @@ from trtcompat.scan.upgrade import Api
 __all__ = ["Vocabulary"]
 
 _RECEIVER = re.compile(rb"\b\w+$")
+_NOT_PROSE = rb"\b(?!-[a-z]| (?!(?:as|import|is|if|else|and|or|in|for|not)\b)[a-z])"
 _MODULE_PATTERNS = (
-    re.compile(rb"trt(?:(?<![\w\"'/-]trt)|(?<=_trt)(?<!\w_trt))\b"),
-    re.compile(rb"tensorrt(?:(?<![\w\"'/-]tensorrt)(?:_lean|_dispatch|_rtx)?(?:_bindings)?\b|[\"',\s<>=!~(]+\d)"),
+    re.compile(rb"trt(?:(?<![\w\"'/-]trt)|(?<=_trt)(?<!\w_trt))" + _NOT_PROSE),
+    re.compile(
+        rb"tensorrt(?:(?<![\w\"'/-]tensorrt)(?:_lean|_dispatch|_rtx)?(?:_bindings)?%s|[\"',\s<>=!~(]+\d)" % _NOT_PROSE
+    ),
     re.compile(rb"version\(\s*[\"']tensorrt"),
 )
 """TensorRT's module as an identifier, or in a string with a version. A bare string is usually a backend's name."""
 _LOADS_BY_NAME = re.compile(
-    rb" (?:\w*_import|import_module|__import__|importorskip|_*[lL]azy\w*|_*[dD]eferred\w*|_*ModuleProxy|_*load_module"
-    rb"|importlib|get_distribution) "
+    rb" (?:\w*_import|import_module|__import__|importorskip|importlib|get_distribution|_*ModuleProxy|_*load_module"
+    rb"|_*(?:[lL]azy|[dD]eferred)_?(?:[mM]od|[iI]mp|[pP]roxy|[lL]oad|\b)\w*) "
 )
 _NAMING = re.compile(rb" (\w*?[tTrR][rR][tT]\w*)")
 _ALWAYS_GUESSED = {b"precision", b"dynamic_range"}
@@ -41,7 +43,7 @@ class Vocabulary:
         deprecated = {key for key, symbol in api.new.items() if symbol.deprecated}
         changed = {key.rpartition(".")[2] for key in (*api.missing, *api.reshaped, *deprecated, *idioms.MASKS)}
         members = {name: rarity(name) for name in api.owners}
-        self._telling = _encoded({*filter(CLASS_NAME.fullmatch, api.ever), *NAMED_OPTIONS, "polygraphy"})
+        self._telling = _encoded(filter(CLASS_NAME.fullmatch, api.ever))
         """The words that are enough alone."""
         rare = {name for name, rare in members.items() if rare is Rarity.UNIQUE or (rare and name in changed)}
         self._telling_members = _encoded({*rare, *NAMES_BEFORE_THE_CATALOG})

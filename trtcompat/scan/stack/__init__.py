@@ -31,13 +31,13 @@ _READERS = (
     read_dla,
     read_libraries,
     read_deepstream,
-    read_triton,
 )
 
 
 def read_facts(source: Source, kind: Kind) -> list[Fact]:
     text = Text(source, kind)
-    facts = list(itertools.islice((fact for reader in _READERS for fact in reader(text)), _MAX_FACTS + 1))
+    readers = (read_triton,) if kind is Kind.TRITON else _READERS
+    facts = list(itertools.islice((fact for reader in readers for fact in reader(text)), _MAX_FACTS + 1))
     if len(facts) > _MAX_FACTS:
         reason = f"it has over {_MAX_FACTS} pins, images, libraries or settings; split it or --exclude it"
         raise Unreadable(reason, always_matters=True)

@@ -29,7 +29,7 @@ class IgnoreComments:
         """One for each malformed comment, which waives nothing."""
 
     def read(self, source: Source, kind: Kind) -> None:
-        if b"trtcompat:" not in source.data:
+        if b"trtcompat:" not in source.searchable:
             return
         from trtcompat.scan.waivers.lexing import comments_of
 

@@ -1,5 +1,6 @@
 """Find the conditions that a line of a script or of code lies under."""
 
+import functools
 import re
 
 from trtcompat.scan.files import Kind
@@ -8,12 +9,13 @@ from trtcompat.scan.stack.readers.text import Text
 
 __all__ = ["conditions_at"]
 
-# CMake, Make, Meson and the C preprocessor start a line with these.
-_BY_LINE = re.compile(
-    rb"^[ \t]*#?[ \t]*(?:(?P<next>else[ \t]*if\w*|elif)|(?P<open>if(?:n?eq|n?def)?)|(?P<other>else)|(?P<close>endif))\b"
-    rb"(?P<test>[ \t]*\([^()]*\)[ \t]*$|[^\n]*)",
-    re.I | re.M,
+_KEYWORD = (
+    rb"[ \t]*(?:(?P<next>else[ \t]*if\w*|elif)|(?P<open>if(?:n?eq|n?def)?)|(?P<other>else)|(?P<close>endif))\b"
+    rb"(?P<test>[ \t]*\([^()]*\)[ \t]*$|[^\n]*)"
 )
+_BY_LINE = re.compile(b"^" + _KEYWORD, re.I | re.M)
+"""CMake, Make and Meson start a line with these."""
+_IN_C = re.compile(b"#" + _KEYWORD, re.M)
 _IN_SHELL = re.compile(
     rb"(?:^|[;&|]|\bRUN|\bthen|\bdo)[ \t]*(?:(?P<next>elif)|(?P<open>if|case)|(?P<other>else)|(?P<close>fi|esac))"
     rb"(?![\w:=-])(?P<test>[^\n;]*)",
@@ -26,10 +28,10 @@ def conditions_at(text: Text, offset: int) -> tuple[Condition, ...]:
     if text.kind in (Kind.PYTHON, Kind.NOTEBOOK, Kind.BATCH) or text.syntax == "lua":
         return _by_indentation(text, offset)
     if text.syntax == "c":
-        directives = _by_keywords(text.data[:offset], _BY_LINE, only=b"#")
+        directives = _by_keywords(text.data, offset, _IN_C)
         return (*directives, *_by_indentation(text, offset))
     is_shell = text.kind in (Kind.SHELL, Kind.DOCKERFILE, Kind.YAML)
-    conditions = _by_keywords(text.data[:offset], _IN_SHELL if is_shell else _BY_LINE)
+    conditions = _by_keywords(text.data, offset, _IN_SHELL if is_shell else _BY_LINE)
     return tuple(one for one in conditions if one.negated or not _is_on_by_default(text, one.text))
 
 
@@ -39,12 +41,17 @@ def _is_on_by_default(text: Text, test: str) -> bool:
     return bool(name and re.search(rb'(?i)option\s*\(\s*%s\s+"[^"]*"\s+(?:ON|TRUE)\s*\)' % name[1].encode(), text.data))
 
 
-def _by_keywords(before: bytes, keywords: re.Pattern[bytes], only: bytes = b"") -> tuple[Condition, ...]:
+@functools.lru_cache(maxsize=1)
+def _keywords_in(data: bytes, keywords: re.Pattern[bytes]) -> list[re.Match[bytes]]:
+    return list(keywords.finditer(data))
+
+
+def _by_keywords(data: bytes, offset: int, keywords: re.Pattern[bytes]) -> tuple[Condition, ...]:
     blocks: list[list[Condition]] = []
-    for match in keywords.finditer(before):
-        if not match[0].lstrip().startswith(only):
-            continue
-        test = Condition(match[0].decode(errors="replace").strip(" \t\n;&|"))
+    for match in _keywords_in(data, keywords):
+        if match.start("test") > offset:
+            break
+        test = Condition(data[match.start() : min(match.end(), offset)].decode(errors="replace").strip(" \t\n;&|"))
         if match["open"]:
             blocks.append([test])
         elif blocks and match["close"]:

@@ -44,8 +44,8 @@ _CONTEXT = 600
 
 
 def read_libraries(text: Text) -> Iterator[Library]:
-    data = text.source.data
-    if text.kind is Kind.LOCK or b"nv" not in data or not _MAY_BE_IN_CODE.search(data):
+    data = text.source.searchable
+    if text.kind is Kind.LOCK or not _MAY_BE_IN_CODE.search(data):
         return
     for match in text.find(
         _NAME, b"nvparsers", b"nvcaffe", *(_WORDS_IN_CODE if text.is_code else (b"nvinfer", b"nvonnx"))

@@ -33,7 +33,7 @@ _IN_IMAGE = {"CUDA": r"cuda[:-]?(\d\d)\.\d", "Python": r"(?:^|/)python:(3\.\d+)"
 _IN_PACKAGES = {
     "CUDA": (
         rb"(?:/whl/cu|\+cu|cupy-cuda|nvidia-[a-z-]+-cu|(?:cuda-version|cuda-?toolkit|pytorch-cuda)[ =\"]+)(1\d)",
-        *(b"cu1", b"cuda-", b"-cuda", b"cudatoolkit"),
+        *(b"cu1", b"cuda"),
     ),
     "Python": (rb"^[ \t]*-[ \t]+python[ =]+(3\.\d+)", b"- python"),
 }
@@ -62,10 +62,11 @@ _DLA_WORD = rb"(?:\.|::k)DLA|DLACore|(?i:dla_enable)|use[-_]dla|dla:\d"
 _ASKS_FIRST = rb"__version__|NV_TENSORRT_|(?i:(?:trt|tensorrt)\w*(?:version|major)|is_trt)|num_DLA_|NbDLACores"
 _GPU_WORDS = (b"gpu", b"accelerator", b"tesla", b"titan", b"geforce", b"quadro", b"gres", b"constraint", b"self-hosted")
 _LINES_BEFORE = 30
+_LINES_OF_CALL = 8
 
 
 def read_images(text: Text) -> Iterator[Fact]:
-    if text.is_code and b"nvcr.io" not in text.source.data:
+    if text.is_code and b"nvcr.io" not in text.source.searchable:
         return
     starts = (b"from",) if text.kind in (Kind.DOCKERFILE, Kind.CONFIG) else ()
     for match in text.find(_IMAGE, b"nvcr.io", b"nvidia/cuda", b"image:", b'image":', b"container:", *starts):
@@ -98,12 +99,11 @@ def read_gpus(text: Text) -> Iterator[Gpus]:
     data = text.source.data
     if text.kind in (Kind.CPP, Kind.LOCK, Kind.REQUIREMENTS):
         return
-    if text.is_code and not any(word in data for word in (b"CUDA_ARCH", b"=sm_", b"import modal", b"xlarge")):
+    words = (b"CUDA_ARCH", b" sm_", b" modal ", b"xlarge")
+    if text.is_code and not any(word in text.source.distinct_words for word in words):
         return
     found: list[tuple[int, GpuModel | None]] = []
-    for key in text.find(
-        _ARCHITECTURE_KEY, b"a_arch", b"archs", b"sm ", b"sms", b"sm=", b"sm:", b"sm?", b"compute_cap"
-    ):
+    for key in text.find(_ARCHITECTURE_KEY, b"_arch", b"aarchs", b"sm", b"compute_"):
         value = text.data[key.end() : key.end() + 300]
         is_variable = re.match(rb"[\"'\s:?+=]+\$", value)
         if match := re.match(
@@ -111,7 +111,7 @@ def read_gpus(text: Text) -> Iterator[Gpus]:
         ):
             numbers = re.findall(rb"\d+", match[1].replace(b".", b""))
             found += [(key.end() + match.start(1), GpuModel.of_sm(int(number))) for number in numbers]
-    found += [(one.start(1), GpuModel.of_sm(int(one[1]))) for one in text.find(_ARCHITECTURE, b"sm_", b"compute_")]
+    found += [(one.start(1), GpuModel.of_sm(int(one[1]))) for one in text.find(_ARCHITECTURE, b"sm", b"compute_")]
     if not text.is_code or b"import modal" in data:
         requests = text.find(_GPU_REQUEST, *_GPU_WORDS)
         found += [(one.start(), find_gpu(one[one.lastindex or 1].decode())) for one in requests]
@@ -126,10 +126,21 @@ def read_gpus(text: Text) -> Iterator[Gpus]:
         yield Gpus(text.source.locate(own[0][0]), tuple(dict.fromkeys(model for _, model in own)))
 
 
+def _near_dla(text: Text) -> Iterator[re.Match[bytes]]:
+    """Yield the matches of the slow pattern, which is tried only on the lines around the word."""
+    end = 0
+    for word in text.find(_DLA_WORD, b"dla"):
+        number = text.source.line_of(word.start())
+        start = max(end, text.source.offset(max(1, number - _LINES_OF_CALL)))
+        for match in re.compile(_DLA).finditer(text.data, start, text.source.offset(number + 2)):
+            end = match.end()
+            yield match
+
+
 def read_dla(text: Text) -> Iterator[DlaUse]:
-    if b"DLA" not in text.source.data and b"dla" not in text.source.data:
+    if text.is_code and b"DLA" not in text.source.searchable and b"dla" not in text.source.searchable:
         return
-    for match in re.finditer(_DLA, text.data) if next(text.find(_DLA_WORD, b"dla"), None) else ():
+    for match in _near_dla(text):
         number, core = text.source.line_of(match.start()), match["core"] or b"0"
         is_help = match[0].startswith(b"--") and (text.kind is Kind.CPP or core[:1].isalpha())
         if is_help or re.match(rb"\s*(?:(?:virtual +)?void +[\w:]*setDLACore|mImpl)\b", text.line(number)):

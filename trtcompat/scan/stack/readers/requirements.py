@@ -83,8 +83,9 @@ def read_requirements(text: Text) -> list[Requirement]:
 
 
 def _may_install(text: Text) -> bool:
-    data = text.source.data
-    return b"install" in data or b"requirements(" in data or b"# /// script" in data or text.source.name == "setup.py"
+    words = text.source.distinct_words
+    has_metadata = b" script " in words and b"# /// script" in text.source.data
+    return b"install" in words or b"requirements " in words or has_metadata or text.source.name == "setup.py"
 
 
 def _readable(specifier: str) -> str | None:
@@ -195,5 +196,7 @@ def _in_downloads(text: Text) -> Iterator[Requirement]:
 
 
 def read_providers(text: Text) -> Iterator[Provider]:
-    if b"ExecutionProvider" in text.source.data and (match := next(text.find(_PROVIDER, b"executionprovider"), None)):
+    if b"ExecutionProvider" in text.source.searchable and (
+        match := next(text.find(_PROVIDER, b"executionprovider"), None)
+    ):
         yield Provider(text.source.locate(match.start()), "onnxruntime-gpu")

@@ -74,8 +74,6 @@ def _messages(data: bytes) -> list[_Message]:
 
 
 def read_triton(text: Text) -> Iterator[Fact]:
-    if text.kind is not Kind.TRITON:
-        return
     top, *inner = _messages(text.source.data)
     backend = top.get("platform") or top.get("backend")
     has_plan = top.get("default_model_filename").endswith(".plan") or any(text.source.path.parent.glob("*/*.plan"))

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trtcompat.scan.files import Kind
 from trtcompat.scan.sources import Source, blank
@@ -49,6 +49,7 @@ def _blank_comment(match: re.Match[bytes]) -> bytes:
 class Text:
     source: Source
     kind: Kind
+    _spans: dict[bytes, list[tuple[int, int]]] = field(default_factory=dict, init=False)
 
     @functools.cached_property
     def syntax(self) -> str:
@@ -79,18 +80,22 @@ class Text:
 
         Searching for words is many times faster than a pattern, and comments are looked for only after a match.
         """
-        lowered, spans = self._lowered, set()
-        for word in words:
-            position = lowered.find(word)
-            while position >= 0:
-                end = lowered.find(b"\n", position) % (len(lowered) + 1)
-                spans.add((lowered.rfind(b"\n", 0, position) + 1, end))
-                position = lowered.find(word, end)
-        for span in sorted(spans):
+        lowered = self._lowered
+        for span in sorted({span for word in words for span in self._lines_with(word)}):
             compiled = _compiled(pattern)
             if compiled.search(self.source.data, *span):
                 is_plain = self._has_only_line_comments and lowered.find(b"#", *span) < 0
                 yield from compiled.finditer(self.source.data if is_plain else self.data, *span)
+
+    def _lines_with(self, word: bytes) -> list[tuple[int, int]]:
+        if word not in self._spans:
+            lowered, spans = self._lowered, self._spans.setdefault(word, [])
+            position = lowered.find(word)
+            while position >= 0:
+                end = lowered.find(b"\n", position) % (len(lowered) + 1)
+                spans.append((lowered.rfind(b"\n", 0, position) + 1, end))
+                position = lowered.find(word, end)
+        return self._spans[word]
 
     @functools.cached_property
     def _has_only_line_comments(self) -> bool:
