@@ -10,6 +10,7 @@ import yaml
 from documents import GUIDES, PAGES, as_test, blocks, examples, shows
 from driving import REPOSITORY
 
+from trtcompat import api
 from trtcompat.cli import main
 from trtcompat.compare.numerics.tensors import DEFAULT_TOLERANCES
 from trtcompat.compare.operators import OPERATOR_RULES
@@ -68,6 +69,19 @@ def test_python_examples_run(user):
     user.write("test_matrix.py", blocks(DOCS / "matrix.md", "python")[0])
     ended = user("run", "rtx-1.4", "rtx-1.6", "--suite", "none", "--tests", ".")
     assert [test["outcome"] for cell in ended.report["cells"] for test in cell["tests"]] == ["passed"] * 4
+
+
+@pytest.mark.parametrize(("language", "name"), [("python", "build.py"), ("cpp", "build.cpp")])
+def test_the_rewrite_by_hand_that_the_guide_shows_has_no_finding(user, language, name):
+    [code] = blocks(GUIDES["detector"], language)
+    whole = (
+        f"import tensorrt as trt\n{code}" if language == "python" else f"#include <NvInfer.h>\nvoid f() {{\n{code}}}\n"
+    )
+    found = []
+    for text in (whole, whole.replace(".fp16.onnx", ".onnx")):
+        user.write(name, text)
+        found.append([one.rule for one in api.scan(user.folder / name, "10.16", "11").findings])
+    assert found == [[], ["precision-dropped"]]
 
 
 def test_the_reference_tables_are_whole():

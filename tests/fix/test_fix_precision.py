@@ -1,4 +1,8 @@
+import ast
+import re
 import textwrap
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +15,8 @@ FLAG = "config.set_flag(trt.BuilderFlag.FP16)"
 HAS = 'hasattr(trt.BuilderFlag, "FP16")'
 LOAD = "parser.parse_from_file(path)"
 FAST = "builder.platform_has_fast_fp16"
+LOOKUP = "args.get('half', True)"
+INT8 = "config.set_flag(trt.BuilderFlag.INT8)"
 
 
 def loading(wanted="", helper="_trt_model_to_build"):
@@ -25,6 +31,7 @@ BOTH = {
     f"{LOAD}\nif half or args.p == 16:\n    {FLAG}": (
         f"{loading('(half or args.p == 16)')}\nif {HAS} and (half or args.p == 16):\n    {FLAG}"
     ),
+    f"{LOAD}\nif args.get('half', True):\n    {FLAG}": (f"{loading(LOOKUP)}\nif {HAS} and {LOOKUP}:\n    {FLAG}"),
     f"{LOAD}\nif args.fp32:\n    pass\nelif half:\n    {FLAG}": (
         f"{loading('not args.fp32 and half')}\nif args.fp32:\n    pass\nelif {HAS} and half:\n    {FLAG}"
     ),
@@ -43,6 +50,10 @@ LEFT = {
     f"if args:\n    {LOAD}\nelse:\n    fill(network)\n{FLAG}": "not always loaded",
     f"if args:\n    {LOAD}\nelse:\n    {FLAG}": "different branches",
     f"{LOAD}\nhalf = args.half\nif half:\n    {FLAG}": "cannot be repeated",
+    **{
+        f"{LOAD}\n{change}\nif {LOOKUP}:\n    {FLAG}": "cannot be repeated"
+        for change in ("args['half'] = half", "args.update(half)", "settle(args)")
+    },
     f"{LOAD}\nif args.wants_half():\n    {FLAG}": "cannot be repeated",
     f"{LOAD}\nif not half:\n    return finish(network)\n{FLAG}": "may build or return",
     f"{LOAD}\nif not half:\n    return\n{FLAG}": "may build or return",
@@ -96,10 +107,48 @@ def test_a_model_that_git_ignores_is_recorded_unless_it_is_excluded(fix, model):
     assert (fixed.errors, fixed.precisions) == ([], {"m.onnx": "fp16"})
 
 
-def test_two_precisions_in_one_build_are_left(fix, model):
-    code = program(f"{LOAD}\n{FLAG}\nconfig.set_flag(trt.BuilderFlag.INT8)")
-    fixed = fix({"b.py": code, "m.onnx": model}, "10.16", "11")
+SEVERAL = {
+    f"{LOAD}\nif half and {FAST}:\n    {FLAG}\nif args and builder.platform_has_fast_int8:\n    {INT8}\n    print()",
+    f"if args:\n    {INT8}\nelif half:\n    {FLAG}\n{LOAD}",
+    f"{LOAD}\nif half:\n    {FLAG}\nif args:\n    print()\n    {FLAG}\n    {INT8}",
+}
+AS_FP16 = {"trtcompat.toml": '[model."*.onnx"]\nprecision = "fp16"\n'}
+
+
+def test_two_precisions_in_one_build_are_left_until_the_user_has_chosen(fix, model):
+    fixed = fix({"b.py": program(f"{LOAD}\n{FLAG}\nif args:\n    {INT8}"), "m.onnx": model}, "10.16", "11")
     assert (len(fixed.errors), fixed.result.files) == (2, ())
+    assert '`precision = "fp16"` under `[model."*.onnx"]`' in fixed.reasons
+
+
+@pytest.mark.parametrize("drop_old", [False, True])
+@pytest.mark.parametrize("old", sorted(SEVERAL))
+def test_then_the_build_loads_the_model_that_its_flags_would_have_made(fix, model, old, drop_old):
+    fixed = fix({"b.py": program(old), "m.onnx": model, **AS_FP16}, "10.16", "11", drop_old=drop_old)
+    assert (fixed.result.after.findings, fixed.precisions) == ((), {"m.onnx": "fp16"})
+    assert {"BuilderFlag.FP16", "BuilderFlag.INT8"} <= {one.subject for one in fixed.result.fixed}
+    [call] = re.findall(r"parse_from_file\((.*)\)", body_of(fixed["b.py"]))
+    helpers = [one for one in ast.parse(fixed["b.py"]).body if getattr(one, "name", "").startswith("_trt_")]
+    names = {"path": str(fixed.folder / "m.onnx"), "trt": SimpleNamespace(BuilderFlag=None)}  # It has no flags, as 11.
+    exec(ast.unparse(ast.Module(helpers, [])), names)
+    for name in ("m.fp16.onnx", "m.int8.onnx"):
+        (fixed.folder / name).touch()
+    loaded = [Path(eval(call, names, {"args": int8, "half": half})).stem for int8 in (0, 1) for half in (0, 1)]
+    assert loaded == ["m", "m.fp16", "m.int8", "m.int8"]
+
+
+@pytest.mark.parametrize(
+    ("old", "reason"),
+    [
+        (f"{LOAD}\n{FLAG}\n{INT8}", "always asks for INT8"),
+        (f"{LOAD}\n{FLAG}\nif args:\n    {INT8.replace('INT8', 'FP8')}", "does not make FP8"),
+        (f"{LOAD}\n{FLAG}\nprint(config.get_flag(trt.BuilderFlag.INT8))", "other than in a plain call"),
+        (f"{LOAD}\nif args:\n    {FLAG}\n    {INT8}", "leave a block empty"),
+    ],
+)
+def test_or_all_its_flags_are_left(fix, model, old, reason):
+    fixed = fix({"b.py": program(old), "m.onnx": model, **AS_FP16}, "10.16", "11", drop_old=True)
+    assert (body_of(fixed["b.py"]), len(fixed.errors), reason in fixed.reasons) == (old, 2, True)
 
 
 def test_only_the_named_model_is_recorded_and_never_a_converted_or_a_settled_one(fix, model):

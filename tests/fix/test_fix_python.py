@@ -85,6 +85,7 @@ TO_11 = {
         "engine.create_execution_context(trt.ExecutionContextAllocationStrategy.USER_MANAGED)"
     ),
     ("10.16", False, "x = builder.platform_has_fast_fp16"): 'x = getattr(builder, "platform_has_fast_fp16", True)',
+    ("10.16", False, "x = builder.platform_has_fast_int8"): 'x = getattr(builder, "platform_has_fast_int8", True)',
     ("10.16", True, "x = engine.has_implicit_batch_dimension"): "x = False",
 }
 LEFT = {

@@ -125,10 +125,11 @@ PYTHON_RECIPES: dict[str, tuple[Recipe, ...]] = {
             "{on}get_device_memory_size_for_profile_v2({args})", "ICudaEngine.get_device_memory_size_for_profile_v2"
         ),
     ),
-    # Every GPU that a release without this query supports has fast FP16.
-    "Builder.platform_has_fast_fp16": (
-        Recipe("True", use=Use.READ, on_both='getattr({it}, "platform_has_fast_fp16", True)'),
-    ),
+    # Every GPU that a release without this query supports has fast FP16 and INT8.
+    **{
+        f"Builder.{query}": (Recipe("True", use=Use.READ, on_both=f'getattr({{it}}, "{query}", True)'),)
+        for query in ("platform_has_fast_fp16", "platform_has_fast_int8")
+    },
     # An engine with an explicit batch ignores the batch size that these are given.
     "IExecutionContext.execute_async": (
         Recipe(
@@ -229,5 +230,16 @@ def _trt_converted_model(path, precision, wanted=True):
         raise FileNotFoundError(f"{converted} is missing. Make it with: {command}")
     return converted
 ''',
+    **{
+        f"{helper}_for_flags": f'''\
+def {helper}_for_flags(path, *choices):
+    """Return the .onnx file for the first precision that is wanted. `choices` are: precision, wanted, and so on."""
+    for precision, wanted in zip(choices[::2], choices[1::2]):
+        if wanted:
+            return {helper}(path, precision)
+    return path
+'''
+        for helper in ("_trt_model_to_build", "_trt_converted_model")
+    },
 }
 """An import in one of these is left out if the file has it at its top level."""

@@ -46,12 +46,7 @@ class Models:
             if (recorded := self._precision_of(model)) not in (None, precision):
                 raise LeftAlone(f"{model.name} is recorded with the precision {recorded}, not {precision}")
             return (model,)
-        pattern = "*" + re.sub(r"[*?[]", r"[\g<0>]", written or "").replace("\0", "*").lstrip("./")
-        models = [
-            model
-            for model in self._models
-            if fnmatch.fnmatchcase(model.as_posix(), pattern) and self._precision_of(model) in (None, precision)
-        ]
+        models = [model for model in self._matching(written) if self._precision_of(model) in (None, precision)]
         if not models:
             raise LeftAlone(
                 f"no ONNX model was found whose precision could be recorded as {precision}. Put yours in the project, "
@@ -59,12 +54,27 @@ class Models:
             )
         return tuple(models)
 
+    def choice_among(self, file: Path, written: str | None, precisions: Sequence[str]) -> str:
+        """Return which of its several precisions a build is used with. Only the user can say, in the matrix file."""
+        models = [self._named(file, written)] if written and "\0" not in written else self._matching(written)
+        recorded = {self._precision_of(model) for model in models}
+        if None not in recorded and (chosen := next((one for one in precisions if one in recorded), None)):
+            return chosen
+        raise LeftAlone(
+            f"the function can ask for {' or '.join(map(str.upper, precisions))}. Write the one that you deploy in "
+            f'trtcompat.toml, as `precision = "{precisions[-1]}"` under `[model."*.onnx"]`, and run `fix` again'
+        )
+
     def claim(self, models: Sequence[Path], precision: str) -> bool:
         """Reserve these models for one precision, since only one can be recorded. Return False if another has one."""
         if any(self._claimed.get(model, precision) != precision for model in models):
             return False
         self._claimed |= dict.fromkeys(models, precision)
         return True
+
+    def _matching(self, written: str | None) -> list[Path]:
+        pattern = "*" + re.sub(r"[*?[]", r"[\g<0>]", written or "").replace("\0", "*").lstrip("./")
+        return [model for model in self._models if fnmatch.fnmatchcase(model.as_posix(), pattern)]
 
     def _precision_of(self, model: Path) -> str | None:
         return self._claimed.get(model) or self._matrix.settings_for(model, {}).precision

@@ -80,7 +80,8 @@ def _changed_files(result: FixResult, verb: str) -> Iterator[str]:
 
 def _summary(result: FixResult, remaining: list[Finding], written: bool) -> str:
     errors = sum(one.severity is Severity.ERROR for one in remaining)
-    done = f"{plural(len(result.fixed), 'rewrite')} in {plural(len(result.files), 'file')}"
+    files = {one.location.file for one in result.fixed if one.location}
+    done = f"{plural(len(result.fixed), 'rewrite')} in {plural(len(files), 'file')}"
     return (
         f"{result.verdict}: {result.after.source.short} to {result.after.target.short}, source only: "
         f"{done}{'' if written else ' (not written)'}; "

@@ -1,6 +1,7 @@
 """One round of rewriting: ask a rewriter about each finding of a scan, and apply the changes that do not collide."""
 
 import bisect
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -79,11 +80,15 @@ def compatible(proposals: Iterable[Proposal]) -> list[tuple[Proposal, Change]]:
     chosen = []
     taken: dict[Source, list[Edit]] = defaultdict(list)
     thinned: set[tuple[Source, int | None]] = set()
+    made: set[tuple[Source, Change]] = set()
     # A precision's guard also covers the platform query in front of it, so it goes first.
     for proposal, change in sorted(changes, key=lambda pair: not pair[1].precision):
         earlier, block = taken[proposal.source], (proposal.source, change.thins)
-        if block not in thinned and not any(_collides(edit, earlier) for edit in change.edits):
+        if (proposal.source, change) in made:  # One change can clear several findings.
+            chosen.append((proposal, dataclasses.replace(change, edits=(), helpers=())))
+        elif block not in thinned and not any(_collides(edit, earlier) for edit in change.edits):
             chosen.append((proposal, change))
+            made.add((proposal.source, change))
             for edit in change.edits:
                 bisect.insort(earlier, edit)
             thinned |= set() if change.thins is None else {block}

@@ -25,11 +25,12 @@ _TELLING_NAMES = frozenset(
 )
 
 
-def is_pure(node: ast.AST) -> bool:
-    """Whether an expression can be evaluated twice, or not at all, to no effect."""
+def is_pure(node: ast.AST, harmless: Sequence[ast.AST] = ()) -> bool:
+    """Whether an expression can be evaluated twice, or not at all, to no effect. The `harmless` calls have none."""
     return not any(
         isinstance(part, _IMPURE) or (isinstance(part, ast.Call) and ast.unparse(part.func) not in _PURE_FUNCTIONS)
         for part in ast.walk(node)
+        if part not in harmless
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trtcompat.catalog.recipes import CONVERTIBLE_PRECISIONS
-from trtcompat.fix.changes import Change, Edit, LeftAlone, Piece, indent_at, line_span
+from trtcompat.fix.changes import Change, Edit, LeftAlone, indent_at, line_span
 from trtcompat.fix.models import NETWORK_EDITS, Models
 from trtcompat.fix.move import Move
 from trtcompat.fix.python.files import PythonFile, is_pure
@@ -22,36 +22,64 @@ _PLATFORM_QUERY = re.compile(r"(?:[\w.]+\.|getattr\([\w.]+, ')platform_has_fast_
 _SETS_FLAG = re.compile(
     r"[\w.]+\.(?:set_flag\((?:flag=)?[\w.]+\)|flags \|= 1 << int\([\w.]+\)|(?P<with_others>flags \|?= [^~]*))"
 )
+_LOWEST_FIRST = ("int8", "fp16", "bf16")
+"""Of several flags that are set, the first decides the model, as it does for a trtexec line that `check` is given."""
 _BUILDS = re.compile(r"build_(?:serialized_network|engine)\w*|_trt_build_engine|clear_flag")
 
 
 def rewrite_precision(file: PythonFile, move: Move, models: Models, flag: ast.Attribute) -> Change:
-    """Rewrite `config.set_flag(trt.BuilderFlag.FP16)`, or say why not. Either way, name the models that it is for."""
-    precision, scope = flag.attr.lower(), file.scope(flag)
-    statement = next(one for one in file.ancestors(flag) if isinstance(one, ast.stmt))
-    setting = _SETS_FLAG.fullmatch(ast.unparse(statement))
-    if precision not in CONVERTIBLE_PRECISIONS:
-        raise LeftAlone(f"`trtcompat convert` does not make {flag.attr} models")
-    if setting is None:
-        raise LeftAlone("it is not a plain call of set_flag")
-    after = f'parser.parse_from_file("MODEL.{precision}.onnx"), with no flag'
-    if any(one is not flag and _is_precision(one) for one in own_nodes(scope)):
-        raise LeftAlone("the same function names other precision flags, and one model has one precision", after)
+    """Rewrite `config.set_flag(trt.BuilderFlag.FP16)`, or say why not. Either way, name the models that it is for.
+
+    The change covers every precision flag of the function, since together they decide which model it loads.
+    """
+    scope = file.scope(flag)
+    flags = [flag, *(one for one in own_nodes(scope) if one is not flag and _is_precision(one))]
+    flags.sort(key=lambda one: file.span(one).start)
+    statements = {one: _setting(file, one) for one in flags if isinstance(one, ast.Attribute)}
+    named = [name for name in _LOWEST_FIRST if any(one.attr.lower() == name for one in statements)]
+    after = f'parser.parse_from_file("MODEL.{flag.attr.lower()}.onnx"), with no flag'
     loads = model_loads(scope)
     path = loads[0].path if len(loads) == 1 else None
-    built = models.built_by(file.source.path, _written(file, path) if path else None, precision)
+    written = _written(file, path) if path else None
+    precision = models.choice_among(file.source.path, written, named) if named[1:] else named[0]
+    built = models.built_by(file.source.path, written, precision)
     try:
-        if setting["with_others"]:
+        if any(_sets_other_flags(one) for one in statements.values()):
             raise LeftAlone("the statement sets or clears other flags too")
         if path is None:
             raise LeftAlone("this function does not parse exactly one model, from a path that can be seen")
-        conditions = _conditions(file, statement, path)
-        loading = _load_converted(file, move, path, precision, conditions)
-        dropping = _delete(file, statement) if move.drop_old else _guard(file, statement, flag)
+        tests = {
+            name: _either([_conditions(file, one, path) for own, one in statements.items() if own.attr.lower() == name])
+            for name in named
+        }
+        if always := next((name for name in named[: named.index(precision)] if not tests[name]), None):
+            raise LeftAlone(f"it always asks for {always.upper()}, and its models are recorded as {precision}")
+        loading = _load_converted(file, move, path, tests)
+        dropping = _delete_all(file, list(statements.values())) if move.drop_old else _guard_all(file, statements)
     except LeftAlone as left:
         raise LeftAlone(str(left), after, precision, built) from None
     edits = loading.edits + dropping.edits
     return dataclasses.replace(dropping, edits=edits, helpers=loading.helpers, precision=precision, models=built)
+
+
+def _setting(file: PythonFile, flag: ast.Attribute) -> ast.stmt:
+    """Return the statement that sets a flag."""
+    statement = next(one for one in file.ancestors(flag) if isinstance(one, ast.stmt))
+    if flag.attr.lower() not in CONVERTIBLE_PRECISIONS:
+        raise LeftAlone(f"the function names {flag.attr}, and `trtcompat convert` does not make {flag.attr} models")
+    if not _SETS_FLAG.fullmatch(ast.unparse(statement)):
+        raise LeftAlone(f"the function uses {flag.attr} other than in a plain call of set_flag")
+    return statement
+
+
+def _sets_other_flags(statement: ast.stmt) -> bool:
+    setting = _SETS_FLAG.fullmatch(ast.unparse(statement))
+    return bool(setting and setting["with_others"])
+
+
+def _either(alternatives: list[str]) -> str:
+    """Join tests with `or`. An empty one is always true."""
+    return " or ".join(dict.fromkeys(alternatives)) if all(alternatives) else ""
 
 
 def _is_precision(node: ast.AST) -> bool:
@@ -79,8 +107,8 @@ def _conjuncts(test: ast.expr) -> list[ast.expr]:
     return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
 
 
-def _conditions(file: PythonFile, statement: ast.stmt, path: ast.expr) -> list[str]:
-    """Return the tests under which the flag is set, as code that gives the same answer where the model is loaded."""
+def _conditions(file: PythonFile, statement: ast.stmt, path: ast.expr) -> str:
+    """Return the test under which the flag is set, as code that gives the same answer where the model is loaded."""
     shared = set(file.ancestors(path))
     tests: list[str] = []
     inner: ast.AST = statement
@@ -97,7 +125,7 @@ def _conditions(file: PythonFile, statement: ast.stmt, path: ast.expr) -> list[s
     _require_plain_load(file, statement, path)
     if any(_may_skip_the_flag(file, node, path) for node in _between(file, statement, path)):
         raise LeftAlone("the function may build or return between loading the model and setting the flag")
-    return tests
+    return " and ".join(tests)
 
 
 def _builds(node: ast.AST) -> bool:
@@ -160,25 +188,47 @@ def _between(file: PythonFile, first: ast.AST, second: ast.AST) -> Iterator[ast.
 def _is_settled(file: PythonFile, test: ast.expr, statement: ast.stmt, path: ast.expr) -> bool:
     """Whether a test has no effect, and nothing that it reads is assigned between the load and the flag."""
     read = {ast.unparse(one) for one in ast.walk(test) if isinstance(one, ast.Name | ast.Attribute | ast.Subscript)}
+    lookups = [one for one in ast.walk(test) if _is_lookup(one)]
+    mappings = {ast.unparse(one.func).removesuffix(".get") for one in lookups if isinstance(one, ast.Call)}
     for node in _between(file, statement, path):
         is_target = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
         name = (node.asname or node.name) if isinstance(node, ast.alias) else ast.unparse(node) if is_target else ""
-        if name in read:
+        if name in read or _may_change_a_setting(node, mappings):
             return False
     # The network is empty before the model is parsed.
-    return is_pure(test) and not any(re.search("network|parser", name, re.IGNORECASE) for name in read)
+    return is_pure(test, lookups) and not any(re.search("network|parser", name, re.IGNORECASE) for name in read)
 
 
-def _load_converted(file: PythonFile, move: Move, path: ast.expr, precision: str, conditions: list[str]) -> Change:
-    text = file.text(path)
-    if move.drop_old and not conditions and isinstance(path, ast.Constant) and text[:-1].endswith(".onnx"):
+def _is_lookup(node: ast.AST) -> bool:
+    """Whether it reads a setting by its name, as `options.get("fp16", True)` does."""
+    if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "get"):
+        return False
+    return bool(node.args) and isinstance(node.args[0], ast.Constant) and isinstance(node.args[0].value, str)
+
+
+def _may_change_a_setting(node: ast.AST, mappings: set[str]) -> bool:
+    """Whether code writes to one of these mappings, calls a method of it other than `get`, or passes it on."""
+    if isinstance(node, ast.Call):
+        owner = [node.func.value] if isinstance(node.func, ast.Attribute) and node.func.attr != "get" else []
+        return any(ast.unparse(one) in mappings for one in (*owner, *node.args, *(one.value for one in node.keywords)))
+    is_part = isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load)
+    return is_part and ast.unparse(getattr(node, "value", node)) in mappings
+
+
+def _load_converted(file: PythonFile, move: Move, path: ast.expr, tests: dict[str, str]) -> Change:
+    """`tests` says when each precision is asked for, the one that outranks the others first."""
+    (precision, test), *others = tests.items()
+    text, quote = file.text(path), file.quote_for(path)
+    if move.drop_old and not test and isinstance(path, ast.Constant) and text[:-1].endswith(".onnx"):
         end = file.span(path).end - 1
         return Change((Edit(end - len(".onnx"), end, "".join(converted_path(Path("m.onnx"), precision).suffixes)),))
     helper = "_trt_converted_model" if move.drop_old else "_trt_model_to_build"
-    wanted = f", wanted={' and '.join(conditions)}" if conditions else ""
-    quote = file.quote_for(path)
-    pieces: list[Piece] = [f"{helper}(", file.span(path), f", {quote}{precision}{quote}{wanted})"]
-    return file.replace(path, pieces)
+    if not others:
+        wanted = f", wanted={test}" if test else ""
+        return file.replace(path, [f"{helper}(", file.span(path), f", {quote}{precision}{quote}{wanted})"])
+    choices = "".join(f", {quote}{name}{quote}, {own or True}" for name, own in tests.items())
+    change = file.replace(path, [f"{helper}_for_flags(", file.span(path), f"{choices})"])
+    return dataclasses.replace(change, helpers=file.helpers(path, [helper, f"{helper}_for_flags"]))
 
 
 def _sole_branch(file: PythonFile, statement: ast.stmt) -> ast.If | None:
@@ -187,10 +237,22 @@ def _sole_branch(file: PythonFile, statement: ast.stmt) -> ast.If | None:
     return parent if isinstance(parent, ast.If) and parent.body == [statement] and not parent.orelse else None
 
 
-def _delete(file: PythonFile, statement: ast.stmt) -> Change:
+def _delete_all(file: PythonFile, statements: list[ast.stmt]) -> Change:
+    deleted = [_with_its_branch(file, one) for one in statements]
+    if any(file.block_of(one)[1:] and set(file.block_of(one)) <= set(deleted) for one in deleted):
+        raise LeftAlone("deleting the flags would leave a block empty")
+    changes = [file.delete(one) for one in deleted]
+    return dataclasses.replace(changes[0], edits=tuple(sorted(edit for one in changes for edit in one.edits)))
+
+
+def _guard_all(file: PythonFile, settings: dict[ast.Attribute, ast.stmt]) -> Change:
+    return Change(tuple(edit for flag, statement in settings.items() for edit in _guard(file, statement, flag).edits))
+
+
+def _with_its_branch(file: PythonFile, statement: ast.stmt) -> ast.stmt:
     branch = _sole_branch(file, statement)
     is_whole = branch and file.text(branch).startswith("if") and "#" not in file.text(branch)
-    return file.delete(branch if branch and is_whole else statement)
+    return branch if branch and is_whole else statement
 
 
 def _guard(file: PythonFile, statement: ast.stmt, flag: ast.Attribute) -> Change:
