@@ -69,20 +69,20 @@ def test_they_work_in_threads_and_leave_no_trace(project, capfd):
     assert (contents(project), signal.getsignal(signal.SIGINT), children()) == (before, handler, running)
 
 
-@pytest.mark.parametrize("how", ["signal", "callback"])
+@pytest.mark.parametrize("how", [KeyboardInterrupt, LookupError, TimeoutError])
 def test_an_interruption_comes_through_with_the_workers_stopped(project, how):
     running, workers = children(), set()
 
     def interrupt(message):
         if message.startswith("models/") and not workers:
             workers.update(children() - running)
-            if how == "callback":
-                raise LookupError
+            if how is not KeyboardInterrupt:
+                raise how
             os.kill(os.getpid(), signal.SIGINT)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background ignores it.
     try:
-        with pytest.raises(LookupError if how == "callback" else KeyboardInterrupt):
+        with pytest.raises(how):
             api.check("models", *RTX, require="build", out="out", progress=interrupt)
     finally:
         signal.signal(signal.SIGINT, previous)
@@ -106,6 +106,14 @@ def test_settings_as_python_values_and_what_is_left_in_out(project):
     assert api.load_report("out").verdict == "incomplete"
 
 
+def test_a_macro_with_no_value_is_defined_as_a_compiler_defines_it(project):
+    (project / "a.cpp").write_text(
+        "#include <NvInfer.h>\n#if HALF == 1\nauto flag = nvinfer1::BuilderFlag::kFP16;\n#endif\n"
+    )
+    verdicts = [api.scan("a.cpp", "10.16", "11", defines={"HALF": value}).verdict for value in (None, 0)]
+    assert verdicts == ["breaks", "compatible"]
+
+
 WRONG = {
     "`source` takes a release": lambda: api.scan(".", 10.10, "11"),
     "`paths` is empty": lambda: api.scan([], "10.16", "11"),
@@ -118,7 +126,11 @@ WRONG = {
     "is not a patch": lambda: api.fix(".", "10.16", "11", out="serve.py"),
     'Did you mean "fp16"': lambda: api.convert(MODEL, "FP16"),
     "`max_error` takes a number": lambda: api.convert(MODEL, "fp16", max_error="1%"),
-    "`inputs` takes a path": lambda: api.convert(MODEL, "fp16", inputs={"x": np.zeros(3)}),
+    "`inputs` takes a path, not this ndarray": lambda: api.convert(MODEL, "fp16", inputs=[np.zeros((3, 3))]),
+    "`tolerances` takes a mapping such as": lambda: api.check(MODEL, *RTX, tolerances={"y": 1e-3}),
+    "`input_ranges` takes a mapping such as": lambda: api.check(MODEL, *RTX, input_ranges=(0, 9)),
+    'Did you mean "exclude"': lambda: api.upgrade(".", "10.16", "11", exlude="a"),
+    "`inputs` takes paths, not arrays": lambda: api.convert(MODEL, "fp16", inputs={"x": np.zeros(3)}),
     "is the model itself": lambda: api.convert(MODEL, "fp16", out=MODEL),
     'convert has no option "metric"': lambda: api.convert(MODEL, "fp16", metric="a.py:f"),
     "`target` takes a release": lambda: api.check(MODEL, "rtx-1.4"),

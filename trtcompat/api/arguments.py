@@ -14,7 +14,8 @@ from trtcompat.releases import Release, parse_release
 FilePath = str | os.PathLike[str]
 Paths = FilePath | Iterable[FilePath]
 Texts = str | Iterable[str]
-Defines = Mapping[str, str | int] | Texts
+Defines = Mapping[str, str | int | None] | Texts
+_FROM_PROGRESS = "_raised_by_progress"
 
 
 class Message(str):
@@ -39,23 +40,29 @@ class Reporter:
         if self._callback is not None:
             message = Message(text)
             message.passing = passing
-            with self._lock:
-                self._callback(message)
+            try:
+                with self._lock:
+                    self._callback(message)
+            except OSError as error:  # TimeoutError is one, and a likely way to cancel.
+                setattr(error, _FROM_PROGRESS, True)
+                raise
 
 
 @contextlib.contextmanager
 def own_errors() -> Iterator[None]:
-    """Raise what the system refuses as a TrtCompatError. A broken pipe is the caller's own, from its `progress`."""
+    """Raise what the system refuses as a TrtCompatError. What the caller's `progress` raises is its own."""
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if isinstance(error, BrokenPipeError) or hasattr(error, _FROM_PROGRESS):
+            raise
         raise explain_os_error(error) from error
 
 
 def wrong_argument(name: str, wanted: str, value: object) -> InputError:
-    return InputError(f"`{name}` takes {wanted}, not {repr(value)[:80]}.")
+    shown = repr(value)
+    is_short = len(shown) <= 80 and "\n" not in shown
+    return InputError(f"`{name}` takes {wanted}, not {shown if is_short else f'this {type(value).__name__}'}.")
 
 
 def one_path(value: object, name: str) -> Path:
@@ -117,7 +124,10 @@ def release_argument(value: object, matrix: Path | None, name: str = "release") 
 def parse_defines(defines: Defines | None) -> dict[str, str]:
     """From a mapping, or from NAME[=VALUE] as a compiler takes it."""
     if isinstance(defines, Mapping):
-        defines = [f"{name}={int(value) if isinstance(value, bool) else value}" for name, value in defines.items()]
+        defines = [
+            f"{name}" if value is None else f"{name}={int(value) if isinstance(value, bool) else value}"
+            for name, value in defines.items()
+        ]
     macros = {}
     for option in many_texts(defines, "defines"):
         name, has_value, value = option.partition("=")

@@ -32,7 +32,7 @@ def convert(
     The converted model is written to the file `out`, unless the result has a `problem`. With no `out` all the work is
     done, and only the result is kept. `keep` names the nodes or operators that stay in FP32.
     """
-    refuse_unknown(options, ConvertOptions, "convert")
+    refuse_unknown(options, ConvertOptions, convert)
     if (path := arguments.one_path(model, "model")).is_dir():
         raise InputError(f"{path} is a folder: convert takes one .onnx file.")
     if not (max_error is None or (isinstance(max_error, Real) and 0 <= max_error < math.inf)):

@@ -1,8 +1,9 @@
 """The keyword options of `check`, `upgrade` and `convert`. Each means what the command's option of that name does."""
 
+import inspect
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -25,6 +26,7 @@ Shapes = Mapping[str, Sequence[int]] | Texts
 """By input name, or as trtexec spells them."""
 TLS_SETTINGS = ("tls_ca_file", "tls_cert", "tls_key")
 WHEELHOUSE_VARIABLE = "TRTCOMPAT_WHEELHOUSE"
+_BY_TENSOR = {"tolerances": (dict, '{"logits": {"atol": 1e-3}}'), "input_ranges": (list, '{"ids": (0, 999)}')}
 
 
 class _Machine(TypedDict, total=False):
@@ -85,16 +87,17 @@ RUN_OPTIONS = (*_Machine.__annotations__, *_Fleet.__annotations__)
 """The options that are not about a model."""
 
 
-def refuse_unknown(given: Mapping[str, object], known: type, function: str) -> None:
+def refuse_unknown(given: Mapping[str, object], known: type, function: Callable[..., object]) -> None:
     for name in given.keys() - known.__annotations__.keys():
-        raise InputError(f'{function} has no option "{name}". {suggest(name, known.__annotations__)}')
+        own = [one for one in inspect.signature(function).parameters if one != "options"]
+        raise InputError(f'{function.__name__} has no option "{name}". {suggest(name, [*own, *known.__annotations__])}')
 
 
 def run_options(given: Mapping[str, Any], out: Path | None, start: Path | None = None) -> Options:
     """The matrix file is looked for from `start` upward."""
     require = given.get("require")
     if require not in (None, *Depth):
-        raise InputError(f'there is no depth "{require}" to require. {suggest(str(require), map(str, Depth))}')
+        raise InputError(f"`require` cannot be {require!r}. {suggest(str(require), map(str, Depth))}")
     gpus = _plain(given.get("gpus"))
     chosen = [str(gpu) if type(gpu) is int else gpu for gpu in (gpus if isinstance(gpus, list) else [gpus])]
     wheelhouse = given.get("wheelhouse") or os.environ.get(WHEELHOUSE_VARIABLE) or None
@@ -117,9 +120,16 @@ def tls_files(given: Mapping[str, Any]) -> dict[str, str]:
 def model_choices(given: Mapping[str, Any]) -> ModelChoices:
     """The settings are checked as those of a matrix file are. Their paths start from the working folder."""
     settings = {name: value for name, value in given.items() if name not in (*RUN_OPTIONS, "checks", "no_cache")}
+    inputs = settings.get("inputs")
+    if isinstance(inputs, Mapping) or hasattr(inputs, "dtype"):
+        raise InputError("`inputs` takes paths, not arrays: save each sample with numpy.savez, by the inputs' names.")
     for name in settings.keys() & {"inputs", "plugins", "to_plugins"}:
         settings[name] = arguments.many_paths(settings[name], name)
     plain = {name: _plain(value) for name, value in settings.items()}
+    for name, (kind, example) in _BY_TENSOR.items():
+        table = plain.get(name) or {}
+        if not (isinstance(table, dict) and all(isinstance(one, kind) for one in table.values())):
+            raise arguments.wrong_argument(name, f"a mapping such as {example}", settings[name])
     return ModelChoices(
         ",".join(arguments.many_texts(given.get("checks"), "checks")),
         read_model_settings({name: value for name, value in plain.items() if value not in (None, [], {})}),

@@ -49,7 +49,7 @@ def check(
     folder, stored = arguments.optional_path(out, "out"), arguments.optional_path(baseline, "baseline")
     is_own_input = folder and stored and RunDirectory.holding(stored).folder.resolve() == folder.resolve()
     with _no_stale_report("check", None if is_own_input else folder):
-        refuse_unknown(options, CheckOptions, "check")
+        refuse_unknown(options, CheckOptions, check)
         pair = arguments.many_paths(engines, "engines")
         if len(pair) not in (0, 2):
             raise arguments.wrong_argument("engines", "two paths, the old engine's and the new one's", engines)
@@ -92,7 +92,7 @@ def upgrade(
     from trtcompat.workflows.project import find_project
 
     with _no_stale_report("upgrade", folder := arguments.optional_path(out, "out")):
-        refuse_unknown(options, UpgradeOptions, "upgrade")
+        refuse_unknown(options, UpgradeOptions, upgrade)
         root = arguments.one_path(path, "path")
         shared = run_options(options, folder, start=root if root.is_dir() else None)
         patterns, macros = arguments.many_texts(exclude, "exclude"), arguments.parse_defines(defines)
