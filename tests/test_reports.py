@@ -187,6 +187,8 @@ def test_it_reads_in_the_dark_on_a_phone_and_on_paper(page):
     page.emulate_media(media="screen")
     page.set_viewport_size({"width": 340, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    edges = page.eval_on_selector_all(".summary .badge", "all => all.map((one) => one.getBoundingClientRect().right)")
+    assert len(set(map(round, edges))) == 1
 
 
 def test_the_keyboard_reaches_a_model_and_its_plots(page):

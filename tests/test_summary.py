@@ -117,6 +117,14 @@ def test_an_error_breaks_its_own_row_and_has_a_step(see, area):
     assert not_fine(upgrade(see, **BREAKS[area](see), waivers=(Waiver("*", "Accepted."),))).get(area) != "breaks"
 
 
+def test_many_models_with_one_fault_are_counted_and_not_listed(see):
+    changed = model(see, (2,))
+    names = [f"{'deep/' * 8}{n}.onnx" for n in range(3)]
+    report = upgrade(see, [replace(changed, model=replace(changed.model, name=name)) for name in names])
+    assert next(row.reason for row in report.summary if row.area == "accuracy").endswith("other outputs, as do 2 more")
+    assert report.steps[0].title == "Accept or correct the changed outputs of 3 models"
+
+
 def test_no_row_of_an_unfinished_run_is_fine(see):
     assert not_fine(upgrade(see, unfinished=("it was interrupted",))) == unchecked(
         "code platform builds accuracy speed tests"

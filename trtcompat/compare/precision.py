@@ -102,9 +102,11 @@ def _model_file(model: Model) -> str:
 
 
 def _lost(pair: Pair, kind: str, instead: str) -> Answer:
-    message = f"{kind.upper()} is lost: the graph has none and {pair.new} adds none, so it would compute in {instead}"
+    message = (
+        f"{kind.upper()} is lost: {pair.new} takes precision from the model alone, and would build it in {instead}"
+    )
     remedy = f"Quantize it to {kind.upper()} with NVIDIA's ModelOpt, and name the result with --to-model or to_model."
     if kind in get_args(LowPrecision):
         command = shlex.join(["trtcompat", "convert", _model_file(pair.seen.model), "--precision", kind])
-        remedy = f"Run `{command}` and name the result with --to-model or to_model, or run `upgrade --convert`."
+        remedy = f"Run `{command}` and give the result to `check` as `--to-model`. Or let `upgrade --convert` do both."
     return Answer(message, (pair.finding("precision-lost", ERROR, message, remedy),), changed=True)

@@ -23,7 +23,7 @@ _ON_MODELS = {
     Area.ACCURACY: "Accept or correct the changed outputs of {}",
     Area.SPEED: "Accept or correct the slowdown of {}",
 }
-_MOST_NAMED = 3
+_MOST_NAMED, _LONGEST_LIST = 3, 70
 
 
 def next_steps(run: Run, report: Report) -> tuple[NextStep, ...]:
@@ -38,6 +38,12 @@ def _some(names: Iterable[str]) -> str:
     every = list(dict.fromkeys(names))
     more = f" and {len(every) - _MOST_NAMED} more" if len(every) > _MOST_NAMED else ""
     return ", ".join(every[:_MOST_NAMED]) + more
+
+
+def _models(names: Iterable[str]) -> str:
+    """For a title, which has to fit on a line."""
+    every = list(dict.fromkeys(names))
+    return _some(every) if len(every) == 1 or len(_some(every)) <= _LONGEST_LIST else plural(len(every), "model")
 
 
 def _first(findings: Sequence[Finding]) -> str:
@@ -128,7 +134,7 @@ class _Steps:
         if not due:
             return
         found = self._take(one for one in lost if files[one.subject] in {files[name] for name in due})
-        title = f"Convert {_some(due)} to {' and '.join(sorted({one.upper() for one in due.values()}))}"
+        title = f"Convert {_models(due)} to {' and '.join(sorted({one.upper() for one in due.values()}))}"
         each = tuple(
             line for name in list(due)[:_MOST_NAMED] for line in self._commands.convert(self._models[name], due[name])
         )
@@ -137,6 +143,8 @@ class _Steps:
             yield NextStep(title, Doer.PERSON, detail, each, _causes(found))
         elif self._run.command == "upgrade":
             detail = "Each conversion is verified on the CPU, and recorded in trtcompat.toml."
+            if any(not self._models[name].settings.inputs for name in due):
+                detail += " First name real `inputs` there, since they decide which nodes must stay in FP32."
             yield NextStep(title, Doer.CONVERT, detail, self._commands.again("--convert"), _causes(found))
         else:
             detail = "Then name each converted file with `--to-model`, or as `to_model` in trtcompat.toml."
@@ -151,7 +159,7 @@ class _Steps:
                 first_of = {one.subject: one for one in reversed(found)}
                 names = list(dict.fromkeys(one.subject for one in found))
                 commands = tuple(line for name in names[:_MOST_NAMED] for line in self._look_into(first_of[name]))
-                yield NextStep(title.format(_some(names)), Doer.PERSON, _first(found), commands, _causes(found))
+                yield NextStep(title.format(_models(names)), Doer.PERSON, _first(found), commands, _causes(found))
 
     def _look_into(self, finding: Finding) -> tuple[str, ...]:
         model = self._models[finding.subject] if finding.subject in self._plain_models else None

@@ -140,6 +140,9 @@ def _describe(area: Area, errors: Sequence[Finding]) -> str:
     if area is Area.CODE:
         files = {error.location.file for error in errors if error.location}
         return f"{plural(len(errors), 'error')} in {plural(len(files), 'file')}"
+    subjects = {error.subject for error in errors}
+    if len(subjects) > _MOST_NAMED and len({error.rule for error in errors}) == 1 and errors[0].rule in _WHAT_IT_DOES:
+        return f"{_in_brief(errors[0])}, as do {len(subjects) - 1} more"
     told = list(dict.fromkeys(map(_in_brief, errors)))
     more = [f"{len(told) - _MOST_NAMED} more"] if len(told) > _MOST_NAMED else []
     return "; ".join([*told[:_MOST_NAMED], *more])

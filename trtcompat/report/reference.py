@@ -10,7 +10,12 @@ from trtcompat.report.document import Badge, Table
 from trtcompat.store.observations import EnvironmentInfo, Place
 
 _NEEDS = {Depth.API: "the bindings", Depth.BUILD: "a builder", Depth.EXECUTE: "a GPU"}
-_COULD = {None: "nothing", Depth.API: "load the bindings", Depth.BUILD: "build engines", Depth.EXECUTE: "run engines"}
+_COULD = {
+    None: "do nothing",
+    Depth.API: "load the bindings",
+    Depth.BUILD: "build engines",
+    Depth.EXECUTE: "run engines",
+}
 
 
 def reference_tables(report: Report) -> list[Table]:
@@ -73,8 +78,9 @@ def _environments(report: Report) -> Iterator[Table]:
     used += [(side, model.place) for model in report.models for side in (model.source, model.target)]
     if used:
         could = {_environment(cell.environment, cell.place): _COULD[cell.depth] for cell in report.cells}
-        rows = [(*row, could.get(row, "")) for row in dict.fromkeys(_environment(*one) for one in used)]
-        yield Table(("Name", "TensorRT", "Python", "GPU", "Driver", "Host", "Could"), rows, "Environments")
+        header = ("Name", "TensorRT", "Python", "GPU", "Driver", "Host", *["Was able to"] * bool(could))
+        rows = [(*row, could.get(row, ""))[: len(header)] for row in dict.fromkeys(_environment(*one) for one in used)]
+        yield Table(header, rows, "Environments")
         packages = {
             info.name: ", ".join(f"{name} {number}" for name, number in info.packages.items()) for info, _ in used
         }
