@@ -97,7 +97,8 @@ def _summary(document: Document, width: int, room: _Room) -> Iterator[Text]:
     for number, step in enumerate(shown, start=1):
         yield Text.assemble(f"  {number}. ", printable(step.title), (f" ({step.by})", "dim"))
         if room.detail_lines != 0 and (room is _ALL or not step.is_automatic):
-            detail = step.detail or ", ".join(step.causes)
+            causes = ", ".join(step.causes) if step.causes[1:] or not step.detail else ""
+            detail = ". ".join(filter(None, (causes, step.detail)))
             yield from (Text(f"     {line}") for line in _wrapped(detail, width - 5, room.detail_lines))
         yield from (Text(f"     {printable(line)}", style="cyan") for line in step.commands[: room.commands])
     if rest := len(document.steps) - len(shown):

@@ -105,7 +105,7 @@ class Conversions:
             say(f"{name} was not converted: {done.problem}")
             return False
         say(f"{name}: wrote {self._name(output)}")
-        if trial_under and done.trial.status is TrialStatus.NOT_RUN:
+        if done.trial.status is TrialStatus.NOT_RUN:
             say(f"{name}: the trial build of its conversion did not run: {done.trial.detail}")
         for warning in done.converted.warnings(precision):
             say(f"{name}: {warning}")
