@@ -114,9 +114,12 @@ def test_a_program_that_shows_nothing_is_incomplete_and_says_why(project):
 
 
 def test_a_build_that_the_old_rtx_refuses_for_its_flag_is_told_so(project):
+    assert project("check", *script(project, "half.py"), *BUILT).code == 0
     command = script(project, "half.py", "if not IS_NEW: config.set_flag(trt.BuilderFlag.FP16)")
     project.write("half.py", (project.folder / "half.py").read_text() + "assert plan\n")
-    gap = project("check", *command, *BUILT).report["not_verified"][0]
+    report = project("check", *command, *BUILT).report
+    gap = report["not_verified"][0]
+    assert not report["changes"]["not_compared"]
     assert ("rtx-1.4 has those flags, but refuses" in gap["remedy"], "packages" in gap["remedy"]) == (True, False)
 
 

@@ -86,6 +86,7 @@ def test_otherwise_the_flag_stays_an_error_and_is_recorded_all_the_same(fix, mod
     fixed = fix({"b.py": program(old), "m.onnx": model}, "10.16", "11")
     assert (body_of(fixed["b.py"]), fixed.errors, recorded(fixed)) == (old, ["BuilderFlag.FP16"], "fp16")
     assert LEFT[old] in fixed.reasons
+    assert any(f"unless {HAS}" in one.after for one in fixed.result.left)  # Or 10 would build it in FP32.
 
 
 def test_a_guard_without_the_converted_model_is_still_reported(fix, model):

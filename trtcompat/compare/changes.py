@@ -30,6 +30,7 @@ _CHECK_THAT_RUNS = {"bigger": Check.MEMORY, "precision-unused": Check.PRECISION,
 def as_earlier_run(run: Run, findings: Sequence[Finding]) -> EarlierRun:
     """What a later run needs of this one."""
     sides = [side.environment for one in run.comparisons for side in (one.source, one.target)]
+    sides += [side.environment for one in run.programs for side in (one.source, one.target)]
     releases = {info.name: info.release for info in (*sides, *(cell.environment for cell in run.cells))}
     subjects = [*(one.model.name for one in run.comparisons), *run.bad_inputs, *(one.command for one in run.programs)]
     places = [one.place for kind in (run.cells, run.comparisons, run.programs) for one in kind]

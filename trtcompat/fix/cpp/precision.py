@@ -36,6 +36,8 @@ def rewrite_precision(file: CppFile, models: Models, flag: Node | None, major: i
     if precision not in CONVERTIBLE_PRECISIONS:
         raise LeftAlone(f"`trtcompat convert` does not make {precision.upper()} models")
     after = f'parser->parseFromFile("MODEL.{precision}.onnx", verbosity), with no flag'
+    if major and not drop_old:
+        after += f", under #if NV_TENSORRT_MAJOR >= {major}; in its #else, as before"
     if len(PRECISION_FLAG.findall(span_of(function).of(file.uncommented))) > 1:
         raise LeftAlone("the same function names other precision flags, and one model has one precision", after)
     loads = [one for one in descendants(function) if _called(one) == "parseFromFile" and len(arguments_of(one)) == 2]

@@ -38,6 +38,8 @@ def rewrite_precision(file: PythonFile, move: Move, models: Models, flag: ast.At
     statements = {one: _setting(file, one) for one in flags if isinstance(one, ast.Attribute)}
     named = [name for name in _LOWEST_FIRST if any(one.attr.lower() == name for one in statements)]
     after = f'parser.parse_from_file("MODEL.{flag.attr.lower()}.onnx"), with no flag'
+    if not move.drop_old:
+        after += f', unless hasattr(trt.BuilderFlag, "{flag.attr}"): then as before'
     loads = model_loads(scope)
     path = loads[0].path if len(loads) == 1 else None
     written = _written(file, path) if path else None
