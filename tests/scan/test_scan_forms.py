@@ -24,6 +24,39 @@ FROM_8 = {
             endif()
         """
     },
+    "a library behind a variable that holds a probe": {
+        "Makefile": "HAVE := $(shell ldconfig -p | grep -c nvparsers)\nifneq ($(HAVE),0)\nLIBS += -lnvparsers\nendif"
+    },
+    "Windows names with no suffix": {
+        "CMakeLists.txt": """
+            if(CMAKE_SYSTEM_NAME STREQUAL "Windows")
+              set(TRT_LIBS nvinfer)  # error library-name
+            endif()
+        """
+    },
+    "a version in a variable": {"Dockerfile": "ARG V=8\nCOPY libnvinfer.so.${V} /lib/  # error library-name"},
+    "extents in other calls": {
+        "a.cpp": """
+            #include <NvInfer.h>
+            using Index = int;
+            void run(const Index* shape);
+            template <typename T> T bound(T value, T low, T high);
+            struct Tensor { int* shape; };
+            void f(nvinfer1::Dims dims, Tensor& tensor, const char* text, int count) {
+              run(dims.d);  // error dims-width
+              bound(dims.d[0], 1, 8);  // error dims-width
+              tensor.shape = dims.d;  // error dims-width
+              sscanf(text, "%d", &dims.d[0]);  // warning dims-width
+              sscanf(text, "%ld", &dims.d[0]);
+              memcpy(dims.d, text, count * 4);  // warning dims-width
+              memcpy(dims.d, text, count * 8);
+            }
+        """
+    },
+    "a command in notes": {
+        "INSTALL": "trtexec --onnx=a --workspace=1  # warning trtexec-flag",
+        "notes.txt": "trtexec --onnx=a --workspace=1  # warning trtexec-flag",
+    },
     "a command in a docstring": {"a.py": '"""Run:\ntrtexec --onnx=a --workspace=1  # warning trtexec-flag\n"""'},
     "a command in a README": {"README": "trtexec --onnx=a --workspace=1  # warning trtexec-flag"},
 }
@@ -74,6 +107,52 @@ def build(config):
     enable(config, "FP16")
 """
     },
+    "a guard that resets the option": {
+        "a.py": TRT
+        + """
+NEW = not hasattr(trt.BuilderFlag, "FP16")
+def converts(config, half):
+    if half and NEW:
+        convert_to_fp16()
+        half = False
+    if half:
+        config.set_flag(trt.BuilderFlag.FP16)
+def falls_back(config, precision):
+    if precision == "fp16" and NEW:
+        precision = "fp32"
+    if precision == "fp16":
+        config.set_flag(trt.BuilderFlag.FP16)  # warning precision-dropped
+def keeps_it(config, half):
+    if half and NEW:
+        half = True
+    if half:
+        config.set_flag(trt.BuilderFlag.FP16)  # error
+"""
+    },
+    "a version that another package looks up": {
+        "a.py": TRT
+        + """
+from company import lazy, versions
+def f(engine: trt.ICudaEngine):
+    if lazy.load("tensorrt").__version__.startswith("10."):
+        return engine.device_memory_size
+    if versions.of("tensorrt") < (10, 1):
+        return engine.device_memory_size  # warning
+"""
+    },
+    "the output of a layer of unknown type": {
+        "a.py": TRT + "def f(layer):\n    o = layer.get_output(0)\n    o.dtype = trt.float16  # warning readonly"
+    },
+    "a lost struct that is passed whole": {
+        "a.cpp": """
+            #include <NvInferPluginUtils.h>
+            nvinfer1::plugin::DetectionOutputParameters kept;  // error
+            void save(int other) {
+              write(kept);  // error
+              write(other);
+            }
+        """
+    },
     "Polygraphy imported by name": {
         "a.py": 'backend = mod.lazy_import("polygraphy.backend.trt")\nbackend.CreateConfig(fp16=True)  # error'
     },
@@ -88,6 +167,55 @@ def test_from_8(check, name):
 @pytest.mark.parametrize("name", FROM_10)
 def test_from_10(check, name):
     check(FROM_10[name], "10.7", "11.0")
+
+
+SWITCHED = """
+#include <NvInfer.h>
+void f(nvinfer1::IBuilderConfig* config) {
+#ifdef HALF
+  config->setFlag(nvinfer1::BuilderFlag::kFP16);  // error
+#endif
+#ifdef QUANTIZED
+  config->setFlag(nvinfer1::BuilderFlag::kINT8);  // warning
+#endif
+#if !defined(NO_CALIBRATION) && !defined(_WIN32)
+  config->setInt8Calibrator(nullptr);  // error
+#endif
+}
+"""
+BUILDS = {
+    "Make's conditions": {
+        "Makefile": "H ?= 1\nifeq ($(H), 1)\n  CXXFLAGS += -DHALF\nelse\n  CXXFLAGS += -DQUANTIZED\nendif"
+    },
+    "a cached variable": {
+        "CMakeLists.txt": 'set(Q OFF CACHE BOOL "")\nif(NOT Q)\nadd_definitions(-DHALF)\nelse()\n'
+        "add_definitions(-DQUANTIZED)\nendif()"
+    },
+    "a configured header": {
+        "CMakeLists.txt": 'option(HALF "" ON)\noption(QUANTIZED "" OFF)\nconfigure_file(config.h.in config.h)',
+        "config.h.in": "#cmakedefine HALF\n#cmakedefine QUANTIZED",
+    },
+    "Meson": {"meson.build": "add_project_arguments('-DHALF', language: 'cpp')"},
+}
+
+
+@pytest.mark.parametrize("name", BUILDS)
+def test_what_the_default_build_compiles_is_an_error(check, name):
+    check({"a.cpp": SWITCHED, **BUILDS[name]})
+
+
+def test_an_opt_out_that_the_build_may_define_leaves_a_doubt(check):
+    build = "add_definitions(-DHALF)\nif(UNKNOWN)\nadd_definitions(-DNO_CALIBRATION)\nendif()"
+    check({"a.cpp": SWITCHED.replace("nullptr);  // error", "nullptr);  // warning"), "CMakeLists.txt": build})
+
+
+def test_the_gpu_of_a_served_engine(check):
+    config = 'backend: "tensorrt"\ncc_model_filenames { key: "7.0" value: "a.plan" }  # warning unsupported-platform'
+    check({"config.pbtxt": config}, "10.4", "10.5")
+
+
+def test_an_empty_lock_file_is_a_gap(scan):
+    assert scan({"Pipfile.lock": ""}).verdict is Verdict.INCOMPLETE
 
 
 ENTRY = '[[package]]\nname = "tensorrt"\nversion = "11.0.0.114"\n'

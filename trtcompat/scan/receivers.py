@@ -45,6 +45,8 @@ _ROLES = {
 }
 # In a file that uses TensorRT, these seldom mean anything else; a "layer", a "tensor" or a "config" often does.
 _TELLING_ROLES = frozenset({"engine", "builder", "context", "network", "refitter", "runtime", "inspector"})
+_TELLING_MEMBERS = frozenset({"precision", "dynamic_range", "setPrecision", "get_output"})
+"""Everyday names that suggest TensorRT on a receiver which is named after their class."""
 
 
 class Rarity(enum.IntEnum):
@@ -137,7 +139,7 @@ def _by_name(member: str, named: bool, context: Context) -> Confidence | None:
         return Confidence.LIKELY if named and local else Confidence.POSSIBLE if telling else None
     if telling and local:
         return Confidence.LIKELY if len(_words(member)) > 1 else Confidence.POSSIBLE
-    return Confidence.POSSIBLE if named and local and member in ("precision", "dynamic_range", "setPrecision") else None
+    return Confidence.POSSIBLE if named and local and member in _TELLING_MEMBERS else None
 
 
 def _has(api: Api, owners: Collection[str], member: str) -> bool:

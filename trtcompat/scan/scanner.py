@@ -139,8 +139,8 @@ class _Scanner:
         with recording_failures(self.upgrade.gaps, path, lambda: _could_hide_a_break(path, kind)):
             if kind is Kind.UNMARKED or (kind is None and named):
                 kind = _kind_by_content(path) if path.is_file() or named else None
-            if kind in READ_IF_RELEVANT and not _is_relevant(path, kind):
-                kind = None
+            if kind in READ_IF_RELEVANT:
+                kind = _kind_if_relevant(path, kind)
             if kind is not None:
                 self.file_count += 1
                 self._read(path, kind)
@@ -191,7 +191,7 @@ class _Scanner:
             from trtcompat.scan.stack.syntax import damage_in
 
             if damage := damage_in(source, kind):
-                raise Unreadable(damage, always_matters=bool(facts))
+                raise Unreadable(damage, always_matters=bool(facts) or kind is Kind.LOCK)
 
     def _options(self, source: Source, kind: Kind) -> None:
         """Check the options that a script or a configuration file keeps for trtexec or for onnxruntime."""
@@ -257,18 +257,20 @@ def _kind_by_content(path: Path) -> Kind | None:
         # Weights and programs are usually stored as .bin or with no suffix; the other unmarked names are engines'.
         may_be_engine = kind_of(path) is Kind.UNMARKED and path.suffix not in ("", ".bin")
         raise Unreadable("it is a Git LFS pointer; run `git lfs pull`", always_matters=may_be_engine)
+    if path.name in ("INSTALL", "USAGE", "NOTES") and not kind_of_script(head):
+        return Kind.DOCUMENT
     return kind_of_script(head) or (Kind.ENGINE if read_engine_header(head) else None)
 
 
-def _is_relevant(path: Path, kind: Kind) -> bool:
+def _kind_if_relevant(path: Path, kind: Kind) -> Kind | None:
     if not os.path.isfile(path):
-        return False
+        return None
     with path.open("rb") as file:
         # Without its NUL bytes, UTF-16 can be searched too.
         text = file.read(_SEARCHED_BYTES if kind in (Kind.CONFIG, Kind.JSON) else MAX_BYTES).replace(b"\0", b"").lower()
-    # Of text files only DeepStream's count; the rest are prose and logs.
-    is_text = path.suffix == ".txt" and kind is Kind.CONFIG
-    return path.name in _PYTHON_LOCKS or any(word in text for word in READ_IF_RELEVANT[kind][: 1 if is_text else None])
+    if path.suffix == ".txt" and kind is Kind.CONFIG and b"[property]" not in text:
+        kind = Kind.DOCUMENT  # But for DeepStream's, text files are prose and logs.
+    return kind if path.name in _PYTHON_LOCKS or any(word in text for word in READ_IF_RELEVANT[kind]) else None
 
 
 def _is_data(path: Path, kind: Kind) -> bool:

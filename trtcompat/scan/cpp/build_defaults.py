@@ -1,4 +1,4 @@
-"""Read the macros that a project's CMakeLists.txt or Makefile defines when it is given no options."""
+"""Read the macros that a project's build files define when they are given no options."""
 
 import contextlib
 import os
@@ -8,22 +8,30 @@ from pathlib import Path
 
 from trtcompat.scan.sources import Unreadable, read_source
 
-__all__ = ["default_macros"]
+__all__ = ["UNSURE", "Defaults", "default_macros"]
 
 _CMAKE_COMMAND = re.compile(r"^[ \t]*(\w+)[ \t]*\(([^()]*(?:\([^()]*\)[^()]*)*)\)", re.MULTILINE)
 _DEFINITION = re.compile(r"(?:-D)?([A-Za-z_]\w*)(?:=(\d+))?")
 _BY_OPTION = re.compile(r"\$<\$<BOOL:\$\{(\w+)\}>:(.*)>")
 _FLAGS = re.compile(r"(?:CMAKE_)?(?:CXX|CPP|C|NVCC|CUDA)_?FLAGS|DEFINES|DEFS")
 _MAKE_ASSIGNMENT = re.compile(r"(\w+)\s*[:+?]?=(.*)")
+_MAKE_TEST = re.compile(r"if(n?)eq\s*\(\s*(\w*)\s*,\s*(\w*)\s*\)")
+_CONFIGURED = re.compile(r'(?i)configure_file\s*\(\s*"?(?:\$\{\w+_SOURCE_DIR\}/)?([\w./-]+\.h\w*\.(?:in|cmake))')
+_CMAKEDEFINE = re.compile(r"#\s*cmakedefine(?:01)?[ \t]+(\w+)(?:[ \t]+1)?[ \t]*$", re.MULTILINE)
+_MESON_ARGUMENTS = re.compile(r"^add_(?:project|global)_arguments\(([^()]*)\)", re.MULTILINE)
+_TRUTHS = {"ON": True, "TRUE": True, "OFF": False, "FALSE": False}
 _OPENERS, _CLOSERS = ("if", "function", "macro", "foreach"), ("endif", "endfunction", "endmacro", "endforeach")
 
 Defaults = dict[str, str | None]
 """Each macro's value, or None for one that only an option which is off would define."""
+UNSURE = "?"
+"""The value of a macro that the build defines under a condition which is not known."""
 
 
 def default_macros(file: Path) -> Defaults:
-    """Return the definitions of the nearest Makefile above a source file, or of every CMakeLists.txt above it."""
+    """Return the definitions of the nearest Makefile or meson.build above a file, or of each CMakeLists.txt."""
     scripts: list[str] = []
+    templates = ""
     for folder in Path(os.path.abspath(file)).parents[:4]:
         with contextlib.suppress(OSError, Unreadable):
             if os.path.isfile(folder / "CMakeLists.txt"):
@@ -31,12 +39,19 @@ def default_macros(file: Path) -> Defaults:
                 if scripts and "add_subdirectory" not in text.lower():
                     break
                 scripts.insert(0, text)
+                files = (folder / name for name in _CONFIGURED.findall(text))
+                templates += "".join(read_source(one).data.decode() for one in files if os.path.isfile(one))
             elif not scripts and os.path.isfile(folder / "Makefile"):
                 return dict(_make(_read(folder / "Makefile")))
+            elif not scripts and os.path.isfile(folder / "meson.build"):
+                flags = " ".join(_MESON_ARGUMENTS.findall(_read(folder / "meson.build")))
+                return dict(_definitions(re.findall(r"'(-D[^']*)'", flags)))
         if os.path.exists(folder / ".git"):
             break
     script = "\n".join(scripts)
-    return _cmake(script, file.name) if "_definitions" in script.lower() or "-D" in script else {}
+    return (
+        _cmake(script, templates, file.name) if templates or "_definitions" in script.lower() or "-D" in script else {}
+    )
 
 
 def _read(path: Path) -> str:
@@ -47,20 +62,25 @@ def _definitions(words: list[str]) -> Iterator[tuple[str, str]]:
     yield from ((found[1], found[2] or "1") for found in map(_DEFINITION.fullmatch, words) if found)
 
 
-def _cmake(text: str, file_name: str) -> Defaults:
+def _cmake(text: str, templates: str, file_name: str) -> Defaults:
     commands = [(name.lower(), rest.replace('"', " ").split()) for name, rest in _CMAKE_COMMAND.findall(text)]
     targets = {
         words[0]: words for name, words in commands if name.endswith(("add_executable", "add_library")) and words
     }
     options = {words[0]: words[-1] in ("ON", "TRUE") for name, words in commands if name == "option" and words}
+    assigned = [words[0] for name, words in commands if name == "set" and words]
     for name, words in commands:
         if name == "set" and words:
             options.pop(words[0], None)
-    given: list[tuple[bool | None, str]] = []
+            if words[2:4] == ["CACHE", "BOOL"] and assigned.count(words[0]) == 1 and words[1] in _TRUTHS:
+                options[words[0]] = _TRUTHS[words[1]]
+    given: list[tuple[bool | None, str]] = [(options.get(name), name) for name in _CMAKEDEFINE.findall(templates)]
     runs: list[bool | None] = []
     for name, words in commands:
         if name in _OPENERS:
-            runs.append(options.get(" ".join(words).strip("${}")) if name == "if" else None)
+            is_negated = words[:1] == ["NOT"]
+            is_on = options.get(" ".join(words[is_negated:]).strip("${}")) if name == "if" else None
+            runs.append(None if is_on is None else is_on != is_negated)
         elif name in (*_CLOSERS, "else", "elseif"):
             is_other_side = name == "else" and runs and runs[-1] is not None
             runs[-1:] = [] if name in _CLOSERS else [not runs[-1] if is_other_side else None]
@@ -73,7 +93,7 @@ def _cmake(text: str, file_name: str) -> Defaults:
     off, unsure, on = (
         dict(_definitions([word for one, word in given if one is state])) for state in (False, None, True)
     )
-    return {**dict.fromkeys(off.keys() - unsure.keys()), **on}
+    return {**dict.fromkeys(off), **dict.fromkeys(unsure, UNSURE), **on}
 
 
 def _defined_by(
@@ -91,12 +111,19 @@ def _defined_by(
 
 
 def _make(text: str) -> Iterator[tuple[str, str]]:
-    depth = 0
     values: dict[str, str] = {}
-    for line in text.replace("\\\n", " ").splitlines():
-        depth += line.lstrip().startswith(("ifeq", "ifneq", "ifdef", "ifndef")) - line.lstrip().startswith("endif")
-        if not depth and (assigned := _MAKE_ASSIGNMENT.match(line)):
-            value = re.sub(r"\$[({](\w+)[)}]", lambda name: values.get(name[1], name[0]), assigned[2].strip())
-            values[assigned[1]] = value[:1000]
-            if _FLAGS.fullmatch(assigned[1]):
-                yield from _definitions([word for word in value.split() if word.startswith("-D")])
+    runs: list[bool | None] = []
+    for written in text.replace("\\\n", " ").splitlines():
+        line = re.sub(r"\$[({](\w+)[)}]", lambda name: values.get(name[1], name[0]), written).strip()
+        if line.startswith(("ifeq", "ifneq", "ifdef", "ifndef")):
+            test = _MAKE_TEST.fullmatch(line)
+            runs.append((test[2] == test[3]) != bool(test[1]) if test else None)
+        elif line.startswith(("else", "endif")):
+            runs[-1:] = (
+                [] if line == "endif" else [not runs[-1] if line == "else" and runs[-1:] in ([True], [False]) else None]
+            )
+        elif False not in runs and (runs or not written[:1].isspace()) and (assigned := _MAKE_ASSIGNMENT.match(line)):
+            name, value = assigned[1], assigned[2].strip()
+            values[name] = f"$({name})" if None in runs else value[:1000]
+            flags = [word for word in value.split() if word.startswith("-D")] if _FLAGS.fullmatch(name) else []
+            yield from ((macro, UNSURE if None in runs else body) for macro, body in _definitions(flags))

@@ -13,7 +13,9 @@ from trtcompat.scan.rules import Rule
 
 __all__ = ["check_dims", "has_extents"]
 
-_TELLING = re.compile(rb"int(?:32_t)?(?: const)?\s*[*&>,]|\{|[mM]em|printf|read|write|kINT32|PluginField|emplace_back")
+_TELLING = re.compile(
+    rb"int(?:32_t)?(?: const)?\s*[*&>,]|\{|[mM]em|printf|scanf|read|write|kINT32|PluginField|emplace_back"
+)
 _EXTENTS = re.compile(rb"d(?<=[.>]d)\b")
 _OPERAND = rb'(?:[\w.:>()\[\]-]|" *")*'
 _VARIABLE = rb"\s*[\w.:>\[\]-]*"
@@ -23,7 +25,7 @@ _BRACES = rb"(?:<\s*%s\s*(?:,\s*\d+\s*)?>\s*\w*|\b%s\s+\w+(?:\[\w*\])?)\s*=?\s*\
 _NO_POINTER = Severity.ERROR, "an int pointer or reference to them does not compile"
 _NO_DEDUCTION = Severity.ERROR, "a template such as std::max does not take one with an int"
 _COPIES = rb"(?i:memcpy|memset|memcmp|memmove|fread|fwrite|\bread|\bwrite)\w*\s*\([^;]*"
-_BY_INT = rb"[^;]*(?:sizeof\s*\(\s*(?:%s|uint32_t|unsigned(?: int)?)\s*\)|nbDims\s*\*\s*4\b|\b4\s*\*[^;,]*nbDims)" % INT
+_BY_INT = rb"[^;]*(?:sizeof\s*\(\s*(?:%s|uint32_t|unsigned(?: int)?)\s*\)|\*\s*4\s*[,)]|,\s*4\s*\*)" % INT
 # By what comes of it: what stands before `.d` in the statement, and what after.
 _SHAPES = {
     _NO_POINTER: (
@@ -43,7 +45,7 @@ _SHAPES = {
     ),
     (Severity.WARNING, "braces narrow one to int, which Clang rejects"): ((_BRACES + _VARIABLE, _INDEX + rb"[,}]"),),
 }
-_SIZE_OF_VARIABLE = re.compile(rb"sizeof\s*\(\s*\*?(\w+)(?:\[0\])?\s*\)")
+_SIZE_OF_VARIABLE = re.compile(rb"sizeof\s*\(\s*\*?(?:\w+(?:\.|->)(?!d\b))?(\w+)(?:\[0\])?\s*\)")
 _LAST_ARGUMENT = re.compile(rb"(?<=,)\s*([A-Za-z_]\w*)\s*(?=\)\s*$|,\s*cudaMemcpy)")
 _PRINTF = re.compile(rb"printf\s*\(")
 _REMEDY = "Keep extents in int64_t, or convert each with static_cast."
@@ -104,6 +106,8 @@ def _as_type(size: re.Match[bytes], code: bytes) -> bytes:
 
 
 def _printed(before: bytes, written: bytes, after: bytes) -> tuple[Severity, str] | None:
+    if b"scanf" in before and re.search(rb"&[\w.>\[\]-]*$", before) and not re.search(rb"%\d*l|SCN", written):
+        return Severity.WARNING, "%d fills only half of one"
     converted = re.search(rb"(?:int\w*\)|cast<\w+>\()[\s\w.:>\[\]-]*$", before)
     if not _PRINTF.search(before) or not after.startswith(b"[") or converted:
         return None

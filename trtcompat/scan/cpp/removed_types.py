@@ -1,4 +1,4 @@
-"""Find the members that code uses on a variable whose type the target has lost: its replacement must have them."""
+"""Find the uses of a variable whose type the target has lost: its replacement must serve them."""
 
 import re
 from collections.abc import Iterator
@@ -18,15 +18,17 @@ def check_members_of_removed_types(unit: Unit, name: str, api: Api, types: Types
     declared = re.compile(rb"%s\b(?:[\s*&>]|const\b)+(\w+)\s*[;,=)({]" % name.encode())
     variables = {one for other in unit.visible() for one in declared.findall(other.code)}
     lines = set()
-    uses = re.finditer(rb"\b(%s)\s*(?:\.|->)\s*(\w+)" % b"|".join(variables), unit.code) if variables else ()
-    for use in uses:
-        node, line = types.node_at(unit, *use.span(1)), unit.source.line_of(use.start())
-        is_member = f"{name}.{use[2].decode()}" in api.ever
-        holder = node.parent if node and node.type == "field_identifier" else node
-        if is_member and line not in lines and types.of(unit, holder) == name:
+    # A struct is copied and serialized whole, so those uses need its replacement too.
+    whole = rb"|(?<=[(, ])\b(%s)(?=\s*[,)])" % b"|".join(variables) if not name.startswith("I") else b""
+    pattern = rb"\b(%s)\s*(?:\.|->)\s*(\w+)" % b"|".join(variables) + whole
+    for use in re.finditer(pattern, unit.code) if variables else ():
+        variable, member = 1 if use[1] else 3, (use[2] or b"").decode()
+        node, line = types.node_at(unit, *use.span(variable)), unit.source.line_of(use.start())
+        if node is None or line in lines:
+            continue
+        is_use = f"{name}.{member}" in api.ever if member else node.parent and node.parent.type == "argument_list"
+        if is_use and types.of(unit, node.parent if node.type == "field_identifier" else node) == name:
             lines.add(line)
-            finding = absent(api, name, unit.source.locate(use.start(2)))
-            yield (
-                use.start(),
-                replace(finding, message=f"{use[2].decode()} is a member of a lost type: {finding.message}"),
-            )
+            finding = absent(api, name, unit.source.locate(use.start(2 if member else 3)))
+            what = f"{member} is a member of" if member else f"{use[3].decode()} has"
+            yield use.start(), replace(finding, message=f"{what} a lost type: {finding.message}")

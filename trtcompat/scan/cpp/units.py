@@ -12,7 +12,7 @@ from pathlib import Path
 
 from trtcompat.catalog.milestones import UNLISTED_HEADERS, UNLISTED_HEADERS_REMOVED
 from trtcompat.scan.coverage import ScanGap
-from trtcompat.scan.cpp.build_defaults import Defaults, default_macros
+from trtcompat.scan.cpp.build_defaults import UNSURE, Defaults, default_macros
 from trtcompat.scan.cpp.conditions import UNDEFINED, Condition, Macro, evaluate, parse_macro
 from trtcompat.scan.sources import Source, Unreadable, blank, read_source
 from trtcompat.scan.upgrade import Api
@@ -30,6 +30,8 @@ _HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">]*)[">]\s*\)')
 _PARSER_CLASS = re.compile(rb"\bclass\s+(?:[A-Z_]+\s+)?(I\w*Parser)\s*(?::[^{;]*)?\{")
 _SWITCH = re.compile(r"(?:[A-Z]+_)*(?:USE|WITH|HAVE|HAS|ENABLE)_(?:TENSORRT|TRT)(?:_BACKEND|_SUPPORT)?")
 _CLASS_ATTRIBUTE = re.compile(rb"(class\s+)([A-Z][A-Z\d_]+)(?=\s+(?!final\b)\w+\s*(?:final\s*)?[:{])")
+_OPTS_OUT = re.compile(r"(?:^|_)(?:NO|DISABLE|WITHOUT)_(?!.*(?:TRT|TENSORRT|LEGACY|DEPRECATED|WEAK))")
+_ON_LINUX = {"__linux__": Macro("1"), "_WIN32": UNDEFINED, "_MSC_VER": UNDEFINED}
 _COMMENTED_DEFINE = re.compile(rb"//[ \t]*#define (\w+)")
 _MAX_INCLUDES = 200
 
@@ -183,10 +185,14 @@ class Unit:
         macro = self.macro(name)
         if macro and not macro.is_default:
             return macro
-        return self.tree.built_with(self.source.path, name) or macro or self._commented_out(name)
+        return self.tree.built_with(self.source.path, name) or macro or self._usual_macro(name)
 
-    def _commented_out(self, name: str) -> Macro | None:
-        """A switch whose `#define` is a comment, here or in a header, is off until someone edits that line."""
+    def _usual_macro(self, name: str) -> Macro | None:
+        """A build is for Linux. A switch is off if its `#define` is a comment, or if it is an unused opt-out."""
+        if name in _ON_LINUX:
+            return _ON_LINUX[name]
+        if _OPTS_OUT.search(name) and name not in self.tree.defaults_for(self.source.path):
+            return None if any(name in one.macros for one in self.visible()) else UNDEFINED
         return UNDEFINED if any(name in one._commented_defines for one in self.visible()) else None
 
     @functools.cached_property
@@ -254,10 +260,13 @@ class Tree:
 
     def built_with(self, file: Path, name: str) -> Macro | None:
         """Return the macro as the project's build files leave it for this file by default, if they say."""
+        body = self.defaults_for(file).get(name, UNSURE)
+        return None if body == UNSURE else Macro(body) if body else UNDEFINED
+
+    def defaults_for(self, file: Path) -> Defaults:
         if file not in self._build_defaults:
             self._build_defaults[file] = default_macros(file)
-        defaults = self._build_defaults[file]
-        return None if name not in defaults else Macro(body) if (body := defaults[name]) else UNDEFINED
+        return self._build_defaults[file]
 
     def units_with(self, words: Collection[bytes]) -> Iterator[Unit]:
         """Yield the project's files that have one of the words. The scan has a gap for any that cannot be read."""

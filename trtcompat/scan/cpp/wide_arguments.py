@@ -23,7 +23,7 @@ _INT_POINTER = re.compile(
 )
 _INT_REFERENCE = re.compile(rb"\s*(?:int|int32_t)\s*&\s*\w*\s*")
 _SAME_TYPE_TEMPLATE = re.compile(
-    rb"template\s*<\s*(?:typename|class)\s+(\w+)\s*>[^;{}()]*?\b(\w+)\s*\(%s,%s\)"
+    rb"template\s*<\s*(?:typename|class)\s+(\w+)\s*>[^;{}()]*?\b(\w+)\s*\(%s(?:,%s)+\)"
     % ((rb"\s*(?:const\s+)?\1\b(?:\s*const)?\s*&?\s*\w*\s*",) * 2)
 )
 _OPENS_STD = re.compile(rb"using\s+(?:namespace\s+std\b|std::m(?:in|ax)\b)")
@@ -41,11 +41,20 @@ def mismatched_addresses(unit: Unit, types: Types) -> Iterator[tuple[int, int]]:
         before = code[max(0, place.start() - _LOOKBACK) : place.start()].rstrip()
         if before.endswith((b"(", b",")):
             wanted = _INT_POINTER if is_pointer else _INT_REFERENCE
-            declared = _parameters_at(unit, before)
+            declared = [_unaliased(unit, types, one) for one in _parameters_at(unit, before)]
             if declared and all(map(wanted.fullmatch, declared)):
                 yield place.span("d")
         elif is_pointer and before.endswith((b"=", b"return")) and _is_int_pointer(unit, types, place, before):
             yield place.span("d")
+
+
+def _unaliased(unit: Unit, types: Types, parameter: bytes) -> bytes:
+    """Return the declaration with `int` in place of the project's own name for it."""
+    name = re.match(rb"\s*(?:const\s+)?(\w+)", parameter)
+    if name and (defined := types.definition(unit, name[1].decode())):
+        aliased = (defined[1]["using"] or defined[1]["typedef"] or b"").strip()
+        return parameter.replace(name[1], aliased, 1) if re.fullmatch(INT, aliased) else parameter
+    return parameter
 
 
 def _parameters_at(unit: Unit, before: bytes) -> list[bytes]:
@@ -81,7 +90,8 @@ def _is_int_pointer(unit: Unit, types: Types, place: re.Match[bytes], before: by
     left = node.child_by_field_name("left")
     if left is None:
         return re.match(rb"(?:\w+\s+)*?%s\s*\*" % INT, node.text or b"") is not None
-    declarations = types.declarations_of(unit, left, text_of(left))
+    member = left.child_by_field_name("field")
+    declarations = types.declarations_of(unit, left, text_of(member or left), member=member is not None)
     return bool(declarations) and all(
         _IS_INT.fullmatch(text_of(one.node.child_by_field_name("type")))
         and one.name.parent is not None

@@ -45,6 +45,7 @@ _IMPORTERS = re.compile(
     r"(?:.*\.)?(?:import_module|__import__|importorskip|lazy_import|optional_import|try_import|LazyLoader)"
     r"|_*(?:[lL]azy|[dD]eferred)_?(?:[mM]odule|[iI]mport(?:er)?|[pP]roxy|load)?|_*(?:ModuleProxy|load_module)"
 )
+_LAZY_LOADER = re.compile(r".*\blazy\w*\.(?:load|module)\w*")
 _VERSION_READERS = re.compile(r".*metadata\.(?:version|distribution)|pkg_resources\.get_distribution")
 _READS_VERSIONS = re.compile(r"vers|parse|compar|check|satisf|at_?least|map|zip|sorted|match|split", re.IGNORECASE)
 _REQUIREMENT = re.compile(r"tensorrt[\s<>=!~(]+\d")
@@ -90,7 +91,8 @@ class Calls:
             return self._method(frame, node, callee, arguments)
         if isinstance(callee, Foreign) and (known := self._foreign(frame, node, callee.name, arguments)) is not None:
             return known
-        if module := self._imported(frame, node, receiver_name(function), arguments):
+        is_lazy = isinstance(callee, Foreign) and _LAZY_LOADER.fullmatch(callee.name)
+        if module := self._imported(frame, node, "lazy_import" if is_lazy else receiver_name(function), arguments):
             return module
         given = [*arguments, *keywords.values()]
         if isinstance(callee, Foreign) and (_may_test_version(callee.name, given) or self._may_probe(callee, given)):
@@ -254,6 +256,8 @@ def _may_test_version(function: str, arguments: list[Value]) -> bool:
     if not arguments or "." not in function or is_unrelated_package(function):
         return False
     if any(isinstance(one, Constant) and one.versioned and not isinstance(one.value, bool) for one in arguments):
+        return True
+    if arguments == [Constant("tensorrt")] and "version" in function.lower():
         return True
     words = (
         "tensorrt" if one == MODULE else str(one.value) if isinstance(one, Constant) else "?" for one in arguments[:3]

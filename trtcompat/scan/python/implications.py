@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator, Mapping
 from trtcompat.scan.python.frames import Frame
 from trtcompat.scan.python.values import Constant, Value
 
-__all__ = ["has_part_in", "implied", "recall", "spelled_out"]
+__all__ = ["has_part_in", "implied", "recall", "settled", "spelled_out"]
 
 _PURE = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.Compare, ast.Tuple, ast.List, ast.Set)
 _MAY_HOLD_WALRUS = (ast.NamedExpr, ast.BoolOp, ast.Compare, ast.UnaryOp)
@@ -26,6 +26,23 @@ def implied(test: ast.expr, truth: bool, frame: Frame, by_version: Mapping[ast.A
             facts[key] = Constant(holds != negated, versioned=True)
             if holds != negated and (equal := _equality(part)):
                 facts[equal[0]] = Constant(equal[1], versioned=True)
+    return facts
+
+
+def settled(node: ast.If, frame: Frame, by_version: Mapping[ast.AST, bool]) -> dict[str, Value]:
+    """Return what holds after the likes of `if half and IS_11: half = False`, whether or not its body ran."""
+    parts = list(_parts(node.test, False, by_version)) if has_part_in(node.test, by_version) else []
+    facts: dict[str, Value] = {}
+    for part, holds in parts if not node.orelse else ():
+        compared = _equality(part)
+        subject = ast.unparse(getattr(part, "left", part) if compared else part)
+        given = [one for one in node.body if isinstance(one, ast.Assign) and ast.unparse(one.targets[0]) == subject]
+        if not given or not isinstance(value := given[-1].value, ast.Constant):
+            continue
+        key, negated = _key(part)
+        outcome = (value.value == compared[1]) != negated if compared else bool(value.value)
+        if outcome == holds and _is_stable(part, frame, after=given[-1].lineno):
+            facts[key] = Constant(holds != negated, versioned=True)
     return facts
 
 
@@ -84,13 +101,15 @@ def _parts(test: ast.expr, truth: bool, by_version: Mapping[ast.AST, bool]) -> I
                 yield ast.copy_location(ast.Compare(test.left, [ast.Eq()], [item]), test), False
 
 
-def _is_stable(test: ast.expr, frame: Frame) -> bool:
+def _is_stable(test: ast.expr, frame: Frame, after: int = 0) -> bool:
     """Whether the test calls nothing, and no later code of the function assigns what it reads."""
     parts = [node for node in ast.walk(test) if isinstance(node, ast.expr)]
     if not all(isinstance(node, _PURE) for node in parts):
         return False
     read = {ast.unparse(node) for node in parts}
-    return not any(node.lineno > test.lineno and ast.unparse(node) in read for node in _assigned_in(frame.node))
+    return not any(
+        node.lineno > (after or test.lineno) and ast.unparse(node) in read for node in _assigned_in(frame.node)
+    )
 
 
 @functools.lru_cache(maxsize=16)

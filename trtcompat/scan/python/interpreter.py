@@ -287,7 +287,11 @@ class Interpreter:
             self.trace.enter(node)
         if doubt and None in outcomes:
             self.trace.path.doubt = doubt  # What follows an early return is under its test too.
-        return self._merge(frame, outcomes)
+        ends = self._merge(frame, outcomes)
+        if len(outcomes) == 2 and (facts := implications.settled(node, frame, self.expressions.by_version)):
+            frame.names.update(facts)
+            frame.ruling_out += node.body
+        return ends
 
     def _narrowed(self, node: ast.If, frame: Frame) -> bool:
         self._narrow(node.test, frame)

@@ -38,8 +38,11 @@ _PROBE = re.compile(
     rb"ldconfig|\$\(wildcard|(?:\[|\btest) +(?:! +)?-[efr] |\bEXISTS\b|path\.exists|pkg-config +--exists"
 )
 _RESULT = re.compile(rb"(?i)find_library\s*\(\s*(\w+)[^()]*\Z")
-_ON_WINDOWS = re.compile(r"(?i)(?:else ?)?if ?\( ?(?:win32|msvc) ?\)")
-_LINKS = re.compile(rb"link_libraries\s*\([^()]*\s\Z|-l\Z")
+_ON_WINDOWS = re.compile(
+    r"(?i)(?:else ?)?if ?\( ?(?:win32|msvc|\S*system_name\S* (?:strequal|matches) .?windows.?) ?\)"
+)
+_LINKS = re.compile(rb"(?:(?:link_libraries|find_library)\s*\(|(?:set\s*\(|APPEND )\w*LIB)[^()]*\s\Z|-l\Z")
+_SUFFIX_VARIABLE = re.compile(rb"\.\$[{(]?(\w+)[})]?")
 _CONTEXT = 600
 
 
@@ -50,7 +53,8 @@ def read_libraries(text: Text) -> Iterator[Library]:
     for match in text.find(
         _NAME, b"nvparsers", b"nvcaffe", *(_WORDS_IN_CODE if text.is_code else (b"nvinfer", b"nvonnx"))
     ):
-        numbers = match["version"] or match["windows"] or match["package"] or b""
+        spelled = _filled_in(text, match)
+        numbers = spelled["version"] or spelled["windows"] or spelled["package"] or b""
         is_namespace = match["package"] and not match["lib"]
         before, after = text.statement(match.start())
         before, after = before[-_CONTEXT:], after[:_CONTEXT]
@@ -65,15 +69,23 @@ def read_libraries(text: Text) -> Iterator[Library]:
         is_windows = is_windows or (not match["suffix"] and _links_on_windows(text, match.start(), conditions))
         yield Library(
             text.source.locate(match.start()),
-            match[0].decode().rstrip("$%{\"'"),
+            spelled[0].decode().rstrip("$%{\"'"),
             match["stem"].decode().replace("-", "_"),
             tuple(map(int, numbers.split(b"."))) if numbers else (),
             is_windows or (b"pragma" in before and text.kind is Kind.CPP),
-            bool(match["open"]) and (not match["suffix"] or numbers == b"1"),
+            bool(spelled["open"]) and (not spelled["suffix"] or numbers == b"1"),
             conditions,
             _doubt(text, match.start(), before, after),
             _is_probed(text, match, before, conditions),
         )
+
+
+def _filled_in(text: Text, name: re.Match[bytes]) -> re.Match[bytes]:
+    """Read `libnvinfer.so.${MAJOR}` again with the value that the file gives the variable, if that is fixed."""
+    variable = _SUFFIX_VARIABLE.match(text.data, name.end())
+    if variable is None or len(re.findall(rb"\b%s *[:?]?=" % variable[1], text.data)) > 1:
+        return name
+    return re.match(_NAME, text.expand((name[0] + variable[0]).decode()).encode()) or name
 
 
 def _links_on_windows(text: Text, offset: int, conditions: tuple[Condition, ...]) -> bool:
@@ -84,6 +96,9 @@ def _links_on_windows(text: Text, offset: int, conditions: tuple[Condition, ...]
 
 def _is_probed(text: Text, name: re.Match[bytes], before: bytes, conditions: tuple[Condition, ...]) -> bool:
     tests = [before + name[0], *(one.text.encode() for one in conditions)]
+    # A condition may test a variable that holds the answer of a probe.
+    for variable in {word for one in conditions for word in re.findall(r"\$[({]?(\w+)", one.text)}:
+        tests += re.findall(rb"\b%s[ \t]*[:?]?=[^\n]*" % variable.encode(), text.data)
     if any(_PROBE.search(test) and name["stem"] in test for test in tests):
         return True
     result = _RESULT.search(text.data, max(0, name.start() - _CONTEXT), name.start())

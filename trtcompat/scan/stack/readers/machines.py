@@ -51,7 +51,7 @@ _GPU_REQUEST = (
     rb"|\b((?:nvidia[-_])?(?:tesla|titan|geforce|quadro)[-_][\w-]+)|runs-on:[ \t]*(\[[^\n]*)"
 )
 _DLA = (
-    rb"(?:default_device_type[ \t]*=|set(?:_device_type|DeviceType|DefaultDeviceType)\((?:[^\n]*?,)?"
+    rb"(?:default_device_type[ \t]*=|set(?:_device_type|DeviceType|DefaultDeviceType)\((?:\s*[^\n]*?,)?"
     rb"|(?P<stored>(?<![=!<>])=|\?|\breturn))\s*[\w.:]*(?(stored)DeviceType)(?:\.|::k)DLA\b"
     rb"|(?P<option>trt_dla_enable[\"']?[ \t\]]*[:=][ \t]*[\"']?(?:[Tt]rue|1)|ORT_TENSORRT_DLA_ENABLE[\"' \]]*=[ \"']*1"
     rb"|CreateConfig\([^()]*use_dla=True|polygraphy .*--use-dla\b|Device\([\"']dla:\d)"

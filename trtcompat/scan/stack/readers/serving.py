@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from trtcompat.catalog.machines import GpuModel
 from trtcompat.scan.files import Kind
 from trtcompat.scan.sources import Unreadable
-from trtcompat.scan.stack.facts import DlaUse, Fact, Provider, ServedTensor, Setting
+from trtcompat.scan.stack.facts import DlaUse, Fact, Gpus, Provider, ServedTensor, Setting
 from trtcompat.scan.stack.readers.text import Text
 
 __all__ = ["read_deepstream", "read_triton"]
@@ -84,6 +85,9 @@ def read_triton(text: Text) -> Iterator[Fact]:
         if serves_engine and message.parent is top and message.name in ("input", "output"):
             data_type, offset = message.values.get("data_type", ("", 0))
             yield ServedTensor(text.source.locate(offset), message.get("name"), data_type.removeprefix("TYPE_"))
+        elif message.name == "cc_model_filenames" and re.fullmatch(r"\d+\.\d", capability := message.get("key")):
+            if gpu := GpuModel.of_sm(int(capability.replace(".", ""))):
+                yield Gpus(text.source.locate(message.values["key"][1]), (gpu,))
         elif "key" in message.values and message.parent and message.parent.get("name") == "tensorrt":
             yield Setting(
                 text.source.locate(message.values["key"][1]), "triton", message.get("key"), message.get("value")
