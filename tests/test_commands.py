@@ -95,6 +95,17 @@ def test_what_changes_only_under_the_new_release_is_found(project):
     assert computed["cause"] == "Precision flags"
 
 
+def test_tensorrts_own_error_is_shown_when_the_program_hides_it(project):
+    graphs.save(project.folder, "m", graphs.scatter())
+    start, _, rest = BUILD.partition("for sizes")
+    build = rest.splitlines()[-1]
+    project.write("b.py", f"{start}{build}\nif plan is None:\n    raise RuntimeError('no engine')\n")
+    (failed,) = project("check", "--command", "python b.py", *BUILT).findings("command-fails")
+    assert "RuntimeError: no engine. Before that, TensorRT logged: " in failed["message"]
+    assert "Error Code" in failed["message"]
+    assert "cudaError" not in failed["message"]
+
+
 def test_a_program_that_shows_nothing_is_incomplete_and_says_why(project):
     project.write("hangs.py", "import time; time.sleep(600)")
     commands = ["python -c pass", "python -c 'import nonesuch'", "./nonesuch", "python hangs.py"]

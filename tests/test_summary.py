@@ -63,6 +63,16 @@ def test_it_is_green_only_when_all_six_rows_are_fine(see):
     assert 'class="verdict good"' in render_files(report)["report.html"]
 
 
+def test_the_accuracy_row_says_when_no_real_input_was_seen(see):
+    def reason(seen):
+        return next(row.reason for row in upgrade(see, [seen]).summary if row.area == "accuracy")
+
+    seen = model(see)
+    given = replace(seen.model, settings=replace(seen.model.settings, inputs=("samples",)))
+    assert reason(seen).endswith("; 1 on generated inputs only")
+    assert "generated" not in reason(replace(seen, model=given))
+
+
 NEEDS_A_GPU = {"t.py::b": TestResult("t.py::b", Outcome.NOT_RUN, Depth.EXECUTE)}
 UNCHECKED = {
     "never built": (lambda see: {"models": [unbuilt(model(see))]}, "builds accuracy speed"),

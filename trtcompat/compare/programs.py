@@ -56,7 +56,8 @@ def judge_program(seen: Program, required: Depth) -> Iterator[Item]:
 
 
 def _cause(run: ProgramRun) -> str:
-    return run.error.message if run.error else run.message
+    own = run.error.message if run.error else run.message
+    return own if run.logged_error in own else f"{own.rstrip('.')}. Before that, TensorRT logged: {run.logged_error}"
 
 
 def _how_to_repair(run: ProgramRun) -> str:

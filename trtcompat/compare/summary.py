@@ -191,6 +191,9 @@ def _checked_models(area: Area, run: Run, report: Report) -> Row:
         where = f" on {gpus}" if gpus and area is Area.BUILDS else ""
         if area is Area.BUILDS and all(one.target.built.is_stored for one in run.comparisons):
             return Row(area, State.FINE, "nothing was built: your own engines were loaded")
+        without_inputs = {one.model.name for one in run.comparisons if not one.model.settings.inputs}
+        if area is Area.ACCURACY and without_inputs:
+            where = f"; {len(without_inputs)} on generated inputs only"
         return Row(area, State.FINE, f"{plural(len(reasons), 'model')} {_ALL_IS_WELL[area]}{where}")
     counts, trials = Counter(unchecked.values()), _trial_builds(run) if area is Area.BUILDS else ""
     reason = counts.most_common(1)[0][0]

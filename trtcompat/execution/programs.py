@@ -69,7 +69,9 @@ class ProgramTask(Task[Program], frozen=True):
         step = Step.OK if reply.exit_code == 0 else Step.CRASHED if reply.exit_code < 0 else Step.RUN_ERROR
         ending = f"signal {-reply.exit_code}" if step is Step.CRASHED else f"exit code {reply.exit_code}"
         message = f"{ending}, after: {reply.last_words}" if reply.last_words else ending
-        return ProgramRun(environment.info, step, message, reply.error, reply.engines, reply.problems)
+        return ProgramRun(
+            environment.info, step, message, reply.error, reply.engines, reply.problems, reply.logged_error
+        )
 
     def _copy_project(self, host: Host, copy: Path) -> None:
         (copy / self.folder).mkdir(parents=True)

@@ -40,7 +40,8 @@ class SuiteTask(Task[Cell], frozen=True):
     """What is wrong before it starts, such as a GPU whose driver does not answer."""
 
     def __str__(self) -> str:
-        return f"the tests under {self.environment.name}"
+        whose = "the" if self.tests else "trtcompat's own"
+        return f"{whose} tests under {self.environment.name}"
 
     def planned(self, gpu_name: str) -> PlannedCell:
         return PlannedCell(

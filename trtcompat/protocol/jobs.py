@@ -260,6 +260,8 @@ class ProgramEnded:
     exit_code: int
     """Below zero for a signal."""
     last_words: str
+    logged_error: str
+    """The cause among the errors that TensorRT printed, if the program failed."""
     error: UncaughtError | None
     engines: tuple[CapturedEngine, ...]
     problems: tuple[str, ...]

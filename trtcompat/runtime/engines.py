@@ -4,7 +4,7 @@ import functools
 import re
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from trtcompat.errors import TensorRTError
@@ -17,6 +17,7 @@ _NOISE = re.compile(r"catchCudaError|cudaError 35")
 _SKIPPED_TACTIC = re.compile(r"skipping tactic", re.IGNORECASE)
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|cudaErrorMemoryAllocation|defaultAllocator|Requested size was", re.I)
 _AFTERMATH = re.compile(r"Assertion engine != nullptr failed")
+_PRINTED_ERROR = re.compile(r"(?:^|\[TRT\] )\[E\] (.*)")
 _ORIGIN = re.compile(r"Error Code:? \d+|\w+\.(?:cpp|h)\b")
 
 
@@ -38,11 +39,8 @@ class Log:
         self.logger = Logger()
 
     def first_error(self) -> str:
-        """The cause among the errors since the list was cleared: the first that the builder did not carry on after."""
-        errors = [message for message in self.errors if not _NOISE.search(message)] or list(self.errors)
-        telling = [message for message in errors if not _AFTERMATH.search(message)]
-        fatal = [one for one in telling if not (_SKIPPED_TACTIC.search(one) or _OUT_OF_MEMORY.search(one))]
-        return meaningful(fatal[:1] or telling[-1:] or errors[:1]) or "TensorRT logged no error."
+        """The cause among the errors since the list was cleared."""
+        return cause_among(list(self.errors)) or "TensorRT logged no error."
 
     def failure(self, what: str = "") -> TensorRTError:
         """The exception for a call that has just failed. `what` says which call."""
@@ -55,6 +53,20 @@ class Log:
         if cause := next(filter(_OUT_OF_MEMORY.search, self.errors), None):
             return OutOfMemoryError(": ".join(filter(None, (what, meaningful([cause])))))
         return self.failure(what)
+
+
+def cause_among(logged: list[str]) -> str:
+    """The first of TensorRT's errors that the builder did not carry on after."""
+    errors = [message for message in logged if not _NOISE.search(message)] or logged
+    telling = [message for message in errors if not _AFTERMATH.search(message)]
+    fatal = [one for one in telling if not (_SKIPPED_TACTIC.search(one) or _OUT_OF_MEMORY.search(one))]
+    return meaningful(fatal[:1] or telling[-1:] or errors[:1])
+
+
+def logged_cause(output: Iterable[str]) -> str:
+    """The same, from the lines that a program printed through TensorRT's own logger or Polygraphy's."""
+    errors = [found[1] for line in output if (found := _PRINTED_ERROR.search(line)) and not _NOISE.search(line)]
+    return cause_among(errors)
 
 
 def origin_of(message: str) -> str:

@@ -313,6 +313,7 @@ class ProgramRun(Stored, frozen=True):
     error: UncaughtError | None = None
     engines: tuple[CapturedEngine, ...] = ()
     problems: tuple[str, ...] = ()
+    logged_error: str = ""
 
 
 class Program(Observation, frozen=True):

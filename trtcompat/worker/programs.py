@@ -20,7 +20,7 @@ from trtcompat.protocol.programs import (
 from trtcompat.quirks import Quirk
 from trtcompat.releases import Flavor
 from trtcompat.runtime.depth import why_no_builds
-from trtcompat.runtime.engines import meaningful
+from trtcompat.runtime.engines import logged_cause, meaningful
 from trtcompat.runtime.lines import ApiLine, detect
 from trtcompat.worker.job import Job, JobFailed
 
@@ -56,9 +56,12 @@ def run_program(request: RunProgram, job: Job) -> ProgramEnded:
         for file in sorted(captures.glob("*.json"))
     ]
     last_lines = log.read_bytes()[-_LAST_BYTES:].decode(errors="replace").strip().splitlines()[-_LAST_LINES:]
+    with log.open(encoding="utf-8", errors="replace") as printed:
+        logged_error = logged_cause(printed)[:_LAST_BYTES] if code else ""
     return ProgramEnded(
         exit_code=code,
         last_words=meaningful(last_lines).replace(os.path.join(request.project, ""), ""),
+        logged_error=logged_error.replace(os.path.join(request.project, ""), ""),
         error=next((one for one in records if isinstance(one, UncaughtError)), None),
         engines=tuple(one for one in records if isinstance(one, CapturedEngine)),
         problems=tuple(one.message for one in records if isinstance(one, CaptureProblem)),
