@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--from", dest="source", default="8.6")
     parser.add_argument("--to", dest="target", default="10.16")
     parser.add_argument("--sample", type=int, default=40)
-    parser.add_argument("-I", dest="includes", type=Path, action="append", default=[])
+    parser.add_argument("-I", dest="includes", type=lambda name: Path(name).resolve(), action="append", default=[])
     given = parser.parse_args()
     root = given.checkout
     findings = scan_paths([root], parse_release(given.source), parse_release(given.target)).findings

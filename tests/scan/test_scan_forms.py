@@ -153,6 +153,70 @@ def f(engine: trt.ICudaEngine):
             }
         """
     },
+    "a version from outside Python": {
+        "a.py": """
+            import subprocess
+            def build(core):
+                trt_version = parse(core.Version())
+                arguments = ["trtexec"]
+                if trt_version < (11, 0, 0):
+                    arguments.append("--fp16")
+                if (8, 6) <= trt_version:
+                    arguments.append("--int8")  # error trtexec-flag
+                subprocess.run(arguments)
+        """
+    },
+    "a version flag that starts as false": {
+        "a.py": TRT
+        + """
+class Model:
+    def __init__(self):
+        self.trt11 = False
+    def load(self, engine: trt.ICudaEngine):
+        self.trt11 = not hasattr(engine, "device_memory_size")
+    def size(self, engine: trt.ICudaEngine):
+        return engine.device_memory_size_v2 if self.trt11 else engine.device_memory_size
+"""
+    },
+    "a switch for TensorRT-RTX": {
+        "a.py": TRT
+        + """
+def f(config, settings):
+    if settings.USE_TENSORRT_RTX:
+        return config.int8_calibrator
+    return config.int8_calibrator  # error
+"""
+    },
+    "objects that are not TensorRT's": {
+        "a.py": TRT + "from unittest import mock\nengine = mock.MagicMock()\nengine.get_binding_name = str",
+        "b.py": "def f(builder):\n    builder.add_convolution(1)",
+    },
+    "a flag that follows the type of an input": {
+        "a.py": TRT
+        + """
+def f(network, config, kind):
+    network.add_input("x", kind, [1])
+    if kind == trt.float16 and hasattr(trt.BuilderFlag, "FP16"):
+        config.set_flag(trt.BuilderFlag.FP16)
+"""
+    },
+    "names that nothing loads or installs": {
+        "a.py": 'UNUSED_LIBS = (\n"libnvinfer.so.10",\n)\nensure_backend_requirements(checker, "tensorrt")',
+        "a.sh": "sed -i 's/libnvinfer.so.10/libnvinfer.so/' a\npip install 'tensorrt-cu12<12' --pre tensorrt-cu12",
+        "a.cpp": """
+            #if NV_TENSORRT_VERSION >= 110000 || defined(OTHER)
+            auto library = dlopen(name, 0);
+            #else
+            auto library = dlopen("libnvinfer.so.10", 0);
+            #endif
+            #if defined(TRT_MAJOR_RTX) && NV_TENSORRT_VERSION >= 10100
+            #endif
+        """,
+    },
+    "a table of options in another module": {
+        "options.py": 'MODES = {"half": ["--fp16"]}  # warning trtexec-flag',
+        "a.py": 'import subprocess, options\nsubprocess.run(["trtexec", *options.MODES[mode]])',
+    },
     "Polygraphy imported by name": {
         "a.py": 'backend = mod.lazy_import("polygraphy.backend.trt")\nbackend.CreateConfig(fp16=True)  # error'
     },

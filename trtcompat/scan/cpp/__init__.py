@@ -173,7 +173,8 @@ def _directives(unit: Unit, api: Api) -> Iterator[tuple[int, Finding]]:
     for text, offset in [*unit.conditions, (unit.text, 0)] if b"NV_TENSORRT_VERSION" in unit.source.data else ():
         for test in _VERSION_TEST.finditer(text):
             number = int(test[1] or test[2])
-            if is_version_on_another_scale(number):
+            # TensorRT-RTX 1.1 is 10100.
+            if is_version_on_another_scale(number) and b"_RTX" not in text[max(0, test.start() - 60) : test.start()]:
                 yield (
                     offset + test.start(),
                     Finding(

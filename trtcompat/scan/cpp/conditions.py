@@ -5,7 +5,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-__all__ = ["UNDEFINED", "Condition", "Macro", "evaluate", "parse_macro"]
+from trtcompat.catalog.tables import SymbolTable
+from trtcompat.releases import Release
+
+__all__ = ["UNDEFINED", "Condition", "Macro", "evaluate", "parse_macro", "version_macros"]
 
 _TOKEN = re.compile(r"\w+|&&|\|\||<<|>>|[<>=!]=|##|\S")
 _NUMBER = re.compile(r"(0[xX][\da-fA-F]{1,16}|\d{1,20})[uUlL]*")
@@ -58,6 +61,12 @@ def parse_macro(definition: str) -> tuple[str, Macro]:
     assert head is not None
     parameters = None if head[2] is None else tuple(re.findall(r"\w+", head[2]))
     return head[1], Macro(definition[head.end() :].strip(), parameters)
+
+
+def version_macros(table: SymbolTable, release: Release) -> dict[str, Macro]:
+    macros = dict(parse_macro(f"{head} {body}") for head, body in table.version_macros(release).items())
+    # 8.x defines NV_TENSORRT_VERSION as a C++ constant, which the preprocessor takes for 0.
+    return {name: Macro("0") if "::" in (macro.body or "") else macro for name, macro in macros.items()}
 
 
 def evaluate(text: str, lookup: Lookup) -> Condition:

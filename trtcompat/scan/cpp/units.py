@@ -13,7 +13,7 @@ from pathlib import Path
 from trtcompat.catalog.milestones import UNLISTED_HEADERS, UNLISTED_HEADERS_REMOVED
 from trtcompat.scan.coverage import ScanGap
 from trtcompat.scan.cpp.build_defaults import UNSURE, Defaults, default_macros
-from trtcompat.scan.cpp.conditions import UNDEFINED, Condition, Macro, evaluate, parse_macro
+from trtcompat.scan.cpp.conditions import UNDEFINED, Condition, Macro, evaluate, parse_macro, version_macros
 from trtcompat.scan.sources import Source, Unreadable, blank, read_source
 from trtcompat.scan.upgrade import Api
 
@@ -245,10 +245,7 @@ class Tree:
         self._build_defaults: dict[Path, Defaults] = {}
         self._included: dict[tuple[str, str], str | None] = {}
         self.predefined: dict[str, Macro] = {name: UNDEFINED for name in api.missing if api.ever[name].kind == "macro"}
-        for head, body in api.table.version_macros(api.target).items():
-            name, macro = parse_macro(f"{head} {body}")
-            # 8.x defines NV_TENSORRT_VERSION as a C++ constant, which the preprocessor takes for 0.
-            self.predefined[name] = Macro("0") if "::" in body else macro
+        self.predefined |= version_macros(api.table, api.target)
         self.predefined["__cplusplus"] = Macro(None)
         self.predefined |= {name: Macro(body) for name, body in defines.items()}
 

@@ -28,7 +28,7 @@ __all__ = ["check_python"]
 
 SYNTAX_CHECK_BYTES = 1 << 19
 """How much code is parsed only to name what does not parse. Past it, only what looks like old or new syntax is."""
-_OPTION_LIST = re.compile(rb"(?:=|return) *\[\s*f?[\"']--\w")
+_OPTION_LIST = re.compile(rb"(?:[=:]|return) *\[\s*f?[\"']--\w")
 _ODD_SYNTAX = re.compile(
     rb"\n(?=([ \t]*))\1(?:print +[^\s(=]|exec +[\"']|except(?:\*| +[\w.]+ *,)|raise +\w+ *,"
     rb"|type +\w+ *[=\[]|(?:def|class) +\w+\[|<<<<<<<)"

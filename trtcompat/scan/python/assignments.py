@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from trtcompat.scan.python import folding, idioms
+from trtcompat.scan.python.expressions import is_version_flag
 from trtcompat.scan.python.frames import Frame
 from trtcompat.scan.python.implications import has_part_in
 from trtcompat.scan.python.members import receiver_name
@@ -140,7 +141,10 @@ class Assignments:
             return
         if isinstance(receiver, (Object, Class)):
             stored = (receiver if isinstance(receiver, Class) else receiver.cls).stored
-            stored[target.attr] = join([stored[target.attr], value]) if target.attr in stored else value
+            values = [stored[target.attr], value] if target.attr in stored else [value]
+            # The `self.is_trt10 = False` of a constructor only waits for the test that another method makes.
+            tested = [one for one in values if is_versioned(one)] if is_version_flag(target.attr) else []
+            stored[target.attr] = join(tested or values)
         else:
             owner = interpreter.expressions.as_tensorrt(
                 frame, target.value, receiver, target.attr, with_tensorrt_value=is_tensorrt(value)

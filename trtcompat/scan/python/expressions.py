@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from trtcompat.findings import Severity
+from trtcompat.releases import Flavor
 from trtcompat.scan.python import folding, idioms, implications
 from trtcompat.scan.python.frames import Frame
 from trtcompat.scan.python.members import receiver_name
@@ -53,6 +54,9 @@ VERSION_FLAG = re.compile(
     r"|(?:legacy|new|old|modern)_?(?:trt|tensorrt)(?:_api)?$",
     re.IGNORECASE,
 )
+_THE_VERSION = re.compile(r"_*(?:get_|parse_|installed_)?(?:trt|tensorrt)_ver(?:sion)?(?:_tuple|_info)?", re.IGNORECASE)
+_CHOOSES_RTX = frozenset(f"{verb}_{name}_rtx" for verb in ("use", "is", "using") for name in ("tensorrt", "trt"))
+_MAJORS = tuple(range(5, 20))
 MODULE_NAMES = frozenset({"trt", "_trt", "tensorrt"})
 _BUILTINS = frozenset(dir(builtins))
 
@@ -159,11 +163,16 @@ class Expressions:
                     and node.id in scope.module.globals_assigned
                 ):
                     value = UNKNOWN
-                return named_value(node.id, value)
+                return self._named(node.id, value)
             if scope.stars and (value := self._interpreter.imports.from_stars(scope, node, frame)) is not None:
                 return value
             scope = scope.parent
-        return Foreign(node.id) if node.id in _BUILTINS else named_value(node.id, UNKNOWN)
+        return Foreign(node.id) if node.id in _BUILTINS else self._named(node.id, UNKNOWN)
+
+    def _named(self, name: str, value: Value) -> Value:
+        if name.lower() in _CHOOSES_RTX and isinstance(value, (Unknown, Foreign)):
+            return Constant(self._api.target.flavor is Flavor.RTX, versioned=True)
+        return named_value(name, value)
 
     def _attribute(self, node: ast.Attribute, frame: Frame) -> Value:
         return self.attribute(frame, node, self.evaluate(node.value, frame))
@@ -173,11 +182,11 @@ class Expressions:
     ) -> Value:
         assigned = frame.lookup(f"{node.value.id}.{node.attr}") if isinstance(node.value, ast.Name) else None
         if assigned is not None and not isinstance(receiver, (Name, Instance)):
-            return named_value(node.attr, force(assigned))
+            return self._named(node.attr, force(assigned))
         target = self.as_tensorrt(frame, node.value, receiver, node.attr, with_tensorrt_value=with_tensorrt_value)
         if target is not None:
             return self._members.read(frame, node, target, node.attr)
-        return named_value(node.attr, self.plain_attribute(receiver, node.attr))
+        return self._named(node.attr, self.plain_attribute(receiver, node.attr))
 
     def as_tensorrt(
         self, frame: Frame, node: ast.AST, receiver: Value, member: str, *, with_tensorrt_value: bool = False
@@ -264,6 +273,7 @@ class Expressions:
         operands = [self.evaluate(part, frame) for part in (node.left, *node.comparators)]
         if len(operands) == 2 and isinstance(operands[0], Unknown) and any(map(is_versioned, operands)):
             operands = self._parsed_alike(node.left, node.comparators[0], frame) or operands
+        operands = self._as_named([node.left, *node.comparators], operands)
         results = []
         for op, left, right in zip(node.ops, operands, operands[1:], strict=False):
             results.append(folding.compare(op, left, right))
@@ -278,6 +288,17 @@ class Expressions:
             ):
                 self._trace.report(frame, finding)
         return results[0] if len(results) == 1 else folding.apply(lambda *truths: all(truths), results)
+
+    def _as_named(self, nodes: list[ast.expr], operands: list[Value]) -> list[Value]:
+        """Take an unknown `trt_version` for the target's, if it is compared with the numbers of a release."""
+        numbers = next((one.value for one in operands if isinstance(one, Constant)), None)
+        if not (isinstance(numbers, tuple) and numbers and numbers[0] in _MAJORS):
+            return operands
+        target = Constant((*self._api.target.number.release, 0, 0)[: len(numbers)], versioned=True)
+        return [
+            target if isinstance(value, (Unknown, Items)) and _THE_VERSION.fullmatch(receiver_name(node)) else value
+            for node, value in zip(nodes, operands, strict=True)
+        ]
 
     def _parsed_alike(self, left: ast.expr, right: ast.expr, frame: Frame) -> list[Value]:
         """Take a helper that is not known, but is applied to a version on both sides, to keep their order."""

@@ -22,7 +22,7 @@ _UNRELATED = frozenset(sys.stdlib_module_names) | {
     *("numpy", "torch", "torchvision", "onnx", "onnxruntime", "tensorflow", "keras", "jax", "cv2", "PIL", "scipy"),
     *("pandas", "sklearn", "sqlalchemy", "yaml", "pytest", "transformers", "cupy", "pycuda", "paddle", "openvino"),
 }
-_OPEN_TYPES = re.compile(r"typing\.|.*\.(?:Any|Magic)?Mock$|.*Proxy|ctypes\.")
+_OPEN_TYPES = re.compile(r"typing\.|.*Proxy|ctypes\.")
 
 
 def is_unrelated_package(dotted: str) -> bool:

@@ -21,6 +21,7 @@ _CONVERTS_MODEL = re.compile(
     r"|(?:fp16|float16)_\w*graph",
     re.IGNORECASE,
 )
+_TESTS_DATA_TYPE = re.compile(rb"== *trt\.(?:float16|bfloat16|int8|DataType\.)")
 _ONLY_TALKS = re.compile(
     r"(?:\w*_)?(?:log|warn(?:ing)?|print|info|debug|error|critical|exception|s?echo|notify)(?:_\w*)?|write|format|append"
 )
@@ -57,7 +58,7 @@ def skipped_precisions(
     lost = [
         key for key in PRECISIONS if key in api.old and key not in api.new and key.rpartition(".")[2].encode() in text
     ]
-    if not lost or deals_with_it(api, instead) or converts_model(module, dead):
+    if not lost or deals_with_it(api, instead) or converts_model(module, dead) or _types_its_network(module, dead):
         return
     for node in ast.walk(dead):
         if (
@@ -67,6 +68,13 @@ def skipped_precisions(
             and not _loads_converted_model(module, dead, node.attr.lower(), is_dead)
         ):
             yield precision_dropped(api, f"BuilderFlag.{node.attr}", module.locate(node))
+
+
+def _types_its_network(module: Module, dead: ast.AST) -> bool:
+    """Whether the flag follows a tensor's data type, in code that adds the network's inputs itself."""
+    scope, line = module.text(_top_level_scope(module, dead)), getattr(dead, "lineno", 1)
+    above = module.source.data[module.source.offset(max(1, line - 1)) : module.start(dead)]
+    return b".add_input(" in scope and b".parse" not in scope and _TESTS_DATA_TYPE.search(above) is not None
 
 
 def converts_model(module: Module, near: ast.AST) -> bool:

@@ -92,6 +92,8 @@ class Members:
 
     def guess(self, frame: Frame, receiver: ast.AST, member: str, *, with_tensorrt_value: bool = False) -> Value | None:
         """Guess which TensorRT class a receiver of unknown type is, from the member that is used on it."""
+        if receiver_name(receiver).startswith(("mock_", "fake_")):
+            return None
         if member not in self.api.owners:
             if CLASS_NAME.fullmatch(member) and (member in self.api.ever or member in self._of_other_flavors):
                 return Name("", Confidence.LIKELY)
@@ -252,6 +254,8 @@ class Members:
             sure = confidence > Confidence.POSSIBLE or (
                 rarity(key.rpartition(".")[2]) is Rarity.UNIQUE and frame.module.source.mentions_tensorrt
             )
+            if not sure and finding.already_broken and not frame.module.source.mentions_tensorrt:
+                return  # If it were TensorRT's object, this would be failing today.
             if confidence is Confidence.CERTAIN and finding.location:
                 self._trace.typed.add(finding.location)
             self._trace.report(frame, doubted(finding, "" if sure else UNKNOWN_TYPE), key)

@@ -22,13 +22,15 @@ _MAY_BE_IN_CODE = re.compile(rb"nv(?:infer(?!1)|onnxparser(?!::|;)|parsers|caffe
 _WORDS_IN_CODE = (b"nvinfer.", b"nvinfer_", b"libnv", b"nvonnxparser.", b"nvonnxparser_", b'nvinfer"', b'nvonnxparser"')
 """Unlike the bare names, they are not on every line that uses a namespace."""
 _LOADS = re.compile(
-    rb"CDLL|WinDLL|LoadLibrary|dlopen|load_library|DllImport|pragma +comment|libraries|link_args|LIBS|[_.]libs"
+    rb"CDLL|WinDLL|LoadLibrary|dlopen|load_library|DllImport|pragma +comment|libraries|link_args|\bLIBS|_libs\b"
 )
 _ONLY_MENTIONS = re.compile(
     rb"(?:(?:^|[;&|]|RUN|run:|sudo|then)[\s@-]*(?:echo|printf|rm|grep|message|Write-Host|description|if|elseif|elif)"
-    rb"| purge| remove|dpkg -[ls])(?![\w-])(?:(?!&&|;|\|\||\)).)*\Z|\bname(?: = \"|:[^\n]*)\Z",
+    rb"| purge| remove|dpkg -[ls])(?![\w-])(?:(?!&&|;|\|\||\)).)*\Z|\bname(?: = \"|:[^\n]*)\Z"
+    rb"|\bsed [^/\n]*\bs/[^/]*\Z",
     re.S | re.I,
 )
+_TO_REMOVE = re.compile(rb"(?i:unused|remove|delete|prune)\w* *= *[(\[{][^()\[\]{}]*\Z")
 _SEARCH = re.compile(
     rb"(?i)(?:find_library|find_file|check_lib|foreach)[ \t]*\([^()]*\Z|\bfind |\bfor \w+ in "
     rb"|select\(\{[^}]*\Z"
@@ -61,6 +63,7 @@ def read_libraries(text: Text) -> Iterator[Library]:
         if (
             is_namespace
             or _ONLY_MENTIONS.search(before)
+            or _TO_REMOVE.search(text.data, max(0, match.start() - _CONTEXT), match.start())
             or (text.syntax in ("python", "c") and _is_prose(text, before, after))
         ):
             continue

@@ -46,6 +46,7 @@ _BUILDS = {
 }
 _SCRIPT_METADATA = rb"(?s)# /// script\n.*?\n# ///"
 _NAMES_A_PACKAGE = rb"tensorrt[\w-]*[\"'<>=~ ](?<!import tensorrt )|onnxruntime-gpu"
+_NAMES_A_BACKEND = re.compile(rb"\w*requirements\([\w.]+, *[\"']\w+[\"']\Z")
 _INSTALLS = rb"pip|install\w*\(|[\"']install\b|requirements\("
 _PROSE = rb"\b(?:print|raise|log\w*|warn\w*|echo|\w*Error|help|assert|msg|message)\b"
 _MARKER = re.compile(rb"[ \t]*;[ \t]*\(?(?:platform|sys|os|python)_")
@@ -124,7 +125,7 @@ def _in_python(text: Text) -> Iterator[Requirement]:
     spans = [match.span() for match in re.finditer(_SCRIPT_METADATA, data)]
     may_install = next(text.find(_INSTALLS, b"install", b"requirements("), None) and re.search(_NAMES_A_PACKAGE, data)
     calls = [call for call in re.finditer(_INSTALLER, text.data) if _runs_pip(text, call)] if may_install else []
-    for call in calls:
+    for call in (call for call in calls if not _NAMES_A_BACKEND.match(call[0])):
         # A command in one string ends with it: run_pip("install tensorrt==10.3", "TensorRT").
         command = re.match(rb"(?s).*?install [^\"']+[\"'](?=\s*[,)])", call[0])
         spans.append((call.start(), call.start() + len(command[0] if command else call[0])))

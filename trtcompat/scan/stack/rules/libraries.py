@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from trtcompat.catalog.milestones import PARSER_LIBRARIES, PARSER_LIBRARIES_REMOVED
 from trtcompat.catalog.support import change
+from trtcompat.catalog.tables import Domain, load_table
 from trtcompat.findings import Finding
 from trtcompat.releases import Flavor, Release
 from trtcompat.scan.rules import Rule
@@ -29,6 +30,7 @@ _VERSION_TEST = re.compile(
     rf"(?:trt|tensorrt|nvinfer)\w*?(?P<what>major|ver)(?P<rest>\w*)\W*?\s*(?:version_)?(?P<operator>{_OPERATOR})"
     r"\s*[\"']?(?P<number>\d{1,2}(?:\.\d+)*)\b"
 )
+_DIRECTIVE = re.compile(r"#\s*(?:el)?if\b(.*NV_TENSORRT_.*)")
 _IS_NEUTRAL = re.compile(
     r"(?i)win32|windows|msvc|unix|linux|apple|aarch64|x86|platform|os\.name|__main__"
     r"|^\w+\W+(?:(?:with|use|enable|build)_(?:tensorrt|trt)|tensorrt_found)\W*$"
@@ -108,6 +110,8 @@ def _is_one_of_two(stack: Stack, library: Library) -> bool:
 
 def _evaluate(condition: Condition, target: Release) -> bool | None:
     """Return whether the line can run under the target, or None if that is not known."""
+    if (directive := _DIRECTIVE.match(condition.text)) and (value := _preprocess(directive[1], target)) is not None:
+        return value != condition.negated
     text = condition.text.lower()
     test = _VERSION_TEST.search(text)
     if test is None or re.search(r"\b(?:and|or)\b|&&|\|\|| -[ao] ", text) or "minor" in test["rest"]:
@@ -118,3 +122,9 @@ def _evaluate(condition: Condition, target: Release) -> bool | None:
     outcome = _OPERATORS[test["operator"]](actual, (*number, 0, 0)[: len(actual)])
     is_inverted = re.search(r"\bnot\b|ifneq|![ (\[]", text) is not None
     return bool(outcome) ^ is_inverted ^ condition.negated
+
+
+def _preprocess(expression: str, target: Release) -> bool | None:
+    from trtcompat.scan.cpp.conditions import evaluate, version_macros
+
+    return evaluate(expression, version_macros(load_table(Domain.CPP), target).get).value

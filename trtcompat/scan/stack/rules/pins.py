@@ -20,7 +20,8 @@ def judge_pins(stack: Stack) -> Iterator[Finding]:
     for pin in stack.all(Requirement):
         if pin.is_dependent:
             continue
-        if not pin.is_bounded:
+        twins = (one for one in stack.all(Requirement, pin) if (one.place.line, one.name) == (pin.place.line, pin.name))
+        if not any(one.is_bounded for one in twins):
             yield _unbounded(stack, pin)
         if _is_like(pin, stack.target):
             yield from _stale(stack, pin)
