@@ -189,6 +189,7 @@ def f(config, settings):
     },
     "objects that are not TensorRT's": {
         "a.py": TRT + "from unittest import mock\nengine = mock.MagicMock()\nengine.get_binding_name = str",
+        "c.py": 'trt = mod.lazy_import("tensorrt")\ntrt.is_installed()',
         "b.py": "def f(builder):\n    builder.add_convolution(1)",
     },
     "a flag that follows the type of an input": {

@@ -29,9 +29,10 @@ from trtcompat.scan.upgrade import UNKNOWN_TYPE, Api, doubted
 
 # Classes that users neither derive from nor add attributes to, so that a name which no release has is a sure failure.
 _CLOSED = frozenset({"Builder", "IBuilderConfig", "INetworkDefinition", "ICudaEngine", "IExecutionContext", "Runtime"})
-# In the package, but not API: its submodules and imports, and what pybind11 gives every enum.
+# Not API: the package's submodules and imports, what pybind11 gives every enum, and what a lazy import adds.
 UNLISTED = frozenset(
     {"plugin", "legacy", "os", "sys", "ctypes", "warnings", "name", "value", "common_enter", "common_exit"}
+    | {"is_installed", "is_importable"}
 )
 # A class of one of these forms is taken for TensorRT's whatever it is reached through.
 _STARTS_EXPRESSION = re.compile(rb"(?<![\w.])")
