@@ -178,6 +178,31 @@ class Model:
         return engine.device_memory_size_v2 if self.trt11 else engine.device_memory_size
 """
     },
+    "a field that holds a version test": {
+        "a.py": TRT
+        + """
+class Flags:
+    V2: bool = False
+FLAGS = Flags()
+FLAGS.V2 = hasattr(trt.ICudaEngine, "device_memory_size_v2")
+""",
+        "b.py": """
+            from a import FLAGS, trt
+            def f(engine: trt.ICudaEngine):
+                return engine.device_memory_size_v2 if FLAGS.V2 else engine.device_memory_size
+        """,
+    },
+    "a branch for a release older than the source": {
+        "a.py": TRT
+        + """
+from company import is_trt_10
+def f(engine: trt.ICudaEngine):
+    if not is_trt_10():
+        print(engine.num_bindings)
+        print(engine.device_memory_size)  # warning
+"""
+    },
+    "stubs of TensorRT": {"stubs/tensorrt/__init__.pyi": "from tensorrt.tensorrt import IAlgorithm"},
     "a switch for TensorRT-RTX": {
         "a.py": TRT
         + """

@@ -153,6 +153,8 @@ class _Scanner:
             self._findings += check_engine(path, self.upgrade.target, self.upgrade.source)
         elif kind is Kind.ONNX:
             self._findings += check_model(path, self.upgrade)
+        elif path.suffix == ".pyi" and path.parent.name in ("tensorrt", "tensorrt_bindings"):
+            self.upgrade.gaps.append(ScanGap(f"left out (stubs of TensorRT itself): {path}", False))
         elif kind is Kind.UNSUPPORTED:
             refuse_placeholder(read_head(path))
             raise Unreadable("the scan does not read Cython")

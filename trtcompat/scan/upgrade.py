@@ -20,10 +20,15 @@ UNKNOWN_TYPE = "if this is TensorRT's object: its type is not known here"
 
 
 def doubted(finding: Finding, reason: str) -> Finding:
-    """Lower an error to a warning and append `reason`, which says what is unknown. An empty reason changes nothing."""
+    """Lower an error to a warning and append `reason`, which says what is unknown. An empty reason changes nothing.
+
+    It is only a note if the source refuses it too: a project that works today does not get there.
+    """
     if finding.severity is not Severity.ERROR or not reason:
         return finding
-    return replace(finding, severity=Severity.WARNING, message=f"{finding.message} ({reason})")
+    is_idle = finding.already_broken and reason in (UNKNOWN_GUARD, UNKNOWN_TYPE)
+    severity = Severity.NOTE if is_idle else Severity.WARNING
+    return replace(finding, severity=severity, message=f"{finding.message} ({reason})")
 
 
 def _parameters(symbol: Symbol) -> set[tuple[tuple[str, bool], ...]]:

@@ -189,7 +189,10 @@ class Definitions:
                 return self._bound(declared, receiver)
             for writer in self._writers(ancestor).get(name, ()):
                 self.check(writer)
-            found += [value for value in (declared, ancestor.stored.get(name)) if value is not None]
+            stored = ancestor.stored.get(name)
+            # A field's default only waits for the answer of a version test, as in `FLAGS.V2 = hasattr(...)`.
+            is_replaced = isinstance(stored, Constant) and stored.versioned and isinstance(declared, Constant)
+            found += [value for value in (None if is_replaced else declared, stored) if value is not None]
         value = join(found)
         # Anyone may assign an attribute, so a plain constant in one says little.
         plain = isinstance(value, Constant) and not value.versioned and isinstance(receiver, Object)

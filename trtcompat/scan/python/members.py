@@ -255,8 +255,6 @@ class Members:
             sure = confidence > Confidence.POSSIBLE or (
                 rarity(key.rpartition(".")[2]) is Rarity.UNIQUE and frame.module.source.mentions_tensorrt
             )
-            if not sure and finding.already_broken and not frame.module.source.mentions_tensorrt:
-                return  # If it were TensorRT's object, this would be failing today.
             if confidence is Confidence.CERTAIN and finding.location:
                 self._trace.typed.add(finding.location)
             self._trace.report(frame, doubted(finding, "" if sure else UNKNOWN_TYPE), key)
