@@ -53,6 +53,16 @@ FROM_8 = {
             }
         """
     },
+    "a logger whose header is elsewhere": {
+        "log.h": """
+            #include <NvInferRuntimeCommon.h>  // warning logger-header
+            struct Log : nvinfer1::ILogger {  // warning lost-include
+              void log(Severity level, const char* text) noexcept override;  // warning lost-include
+            };
+        """,
+        "a.cpp": '#include "log.h"\nauto level = nvinfer1::ILogger::Severity::kINFO;  // warning lost-include',
+        "b.cpp": '#include <NvInfer.h>\n#include "log.h"\nauto level = nvinfer1::ILogger::Severity::kINFO;',
+    },
     "a command in notes": {
         "INSTALL": "trtexec --onnx=a --workspace=1  # warning trtexec-flag",
         "notes.txt": "trtexec --onnx=a --workspace=1  # warning trtexec-flag",
@@ -142,6 +152,16 @@ def f(engine: trt.ICudaEngine):
     },
     "the output of a layer of unknown type": {
         "a.py": TRT + "def f(layer):\n    o = layer.get_output(0)\n    o.dtype = trt.float16  # warning readonly"
+    },
+    "the overrides of a lost class": {
+        "a.cpp": """
+            #include <NvInfer.h>
+            class Calibrator : public nvinfer1::IInt8EntropyCalibrator2 {  // error
+              int getBatchSize() const noexcept override;  // error
+              int count() const;
+            };
+            class Other : public Base { int size() const override; };
+        """
     },
     "a lost struct that is passed whole": {
         "a.cpp": """

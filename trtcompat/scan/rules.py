@@ -27,7 +27,7 @@ class Rule(enum.Enum):
     DIMS_WIDTH = "Code that takes the extents of Dims for 32 bits wide"
     VERSION_MACRO = "NV_TENSORRT_VERSION compared with a number on another scale"
     LOGGER_HEADER = "An include of a header that no longer defines ILogger"
-    LOST_INCLUDE = "A standard header that the code got only through one of TensorRT's"
+    LOST_INCLUDE = "A name that came only through a header which no longer brings it"
     PLUGIN_ENTRY_POINT = "A plugin library that lacks the function by which the target loads it"
     PLUGIN_HANDLE = "A plugin that uses a cuBLAS or cuDNN handle which the target leaves null"
     VERSION_SCRAPE = "A build script that reads the version's digits out of NvInferVersion.h"

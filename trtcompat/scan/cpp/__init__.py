@@ -28,7 +28,7 @@ from trtcompat.scan.cpp.literal_flags import check_literal_flags, has_literal_fl
 from trtcompat.scan.cpp.logger_header import check_logger_header
 from trtcompat.scan.cpp.plugins import PLUGIN_WORDS, check_entry_point, check_handles
 from trtcompat.scan.cpp.precision import OPTION_WORDS, check_library_options, check_skipped_flags
-from trtcompat.scan.cpp.removed_types import check_members_of_removed_types
+from trtcompat.scan.cpp.removed_types import check_members_of_removed_types, check_overrides_of_removed_base
 from trtcompat.scan.cpp.types import Types
 from trtcompat.scan.cpp.units import Tree, Unit, is_tensorrt_header
 from trtcompat.scan.cpp.uses import OTHER_BASE, PLUGIN_METHODS, Uses, watched_names
@@ -73,6 +73,7 @@ class _Checker:
         self._others = {b"NV_TENSORRT_VERSION", *(name[:-2].encode() for name in api.missing if name.endswith(".h"))}
         self._moves_logger = LOGGER_MOVED.is_reached(upgrade.source, upgrade.target)
         self._others |= {name[:-2].encode() for name in FORMER_LOGGER_HEADERS if self._moves_logger}
+        self._others |= {b"ILogger"} if self._moves_logger and self._has_former_logger_header(sources) else set()
         self._others |= {*PLUGIN_WORDS, *OPTION_WORDS, *(name[:-2].encode() for name in UNLISTED_HEADERS)}
         drops_includes = PARSER_INCLUDES_DROPPED.is_reached(upgrade.source, upgrade.target)
         self._parser_users = _includers(sources, PARSER_HEADER) if drops_includes else set()
@@ -80,6 +81,11 @@ class _Checker:
         self._interesting = {b"nvinfer1", b"NvInfer", *self._others, *self._watched}
         self._lost_types = {name for name in api.missing if api.ever[name].kind == "class"}
         self._widens = INT64_DIMS.is_reached(upgrade.source, upgrade.target)
+
+    @staticmethod
+    def _has_former_logger_header(sources: Sequence[Source]) -> bool:
+        own = (one for one in sources if not is_tensorrt_header(one.path))
+        return any(name.encode() in one.searchable for one in own for name in FORMER_LOGGER_HEADERS)
 
     @functools.cached_property
     def _source_tree(self) -> Tree:
@@ -107,6 +113,7 @@ class _Checker:
         located = [found for word in present for found in uses.check(word, self._watched[word])]
         for name in (name for name in map(bytes.decode, present) if name in self._lost_types):
             located += check_members_of_removed_types(unit, name, self._api, self._types)
+            located += check_overrides_of_removed_base(unit, name, self._api, self._types)
         if dims and any(other.source.mentions_tensorrt for other in unit.visible()):
             located += check_dims(unit, self._types)
         located += check_literal_flags(unit, self._api) if literal else ()

@@ -11,30 +11,31 @@ from trtcompat.scan.rules import Rule
 __all__ = ["check_logger_header"]
 
 _NEEDS_DEFINITION = re.compile(rb"\bILogger\s*(?:::|\{)")
+_NAMES_LOGGER = re.compile(rb"(?m)^.*?(\bILogger\b|(?<![:\w])Severity\b)")
 
 
 def check_logger_header(unit: Unit) -> Iterator[tuple[int, Finding]]:
-    """It is only a warning, since whoever includes the file may have included the right header first."""
-    own = [(name.rpartition("/")[2], offset) for name, offset in unit.includes]
-    former = [(name, offset) for name, offset in own if name in FORMER_LOGGER_HEADERS]
-    if not former or not _NEEDS_DEFINITION.search(unit.text):
+    """Report the include, and the lines that need the definition.
+
+    They are only warnings, since whoever includes the file may have included the right header first.
+    """
+    if not _NEEDS_DEFINITION.search(unit.text):
         return
     included = {name.rpartition("/")[2] for other in unit.visible() for name, _ in other.includes}
-    if not any(is_tensorrt_header(name) for name in included - {*FORMER_LOGGER_HEADERS, "NvInferVersion.h"}):
-        name, offset = former[0]
-        message = f"from {LOGGER_MOVED.since} {name} does not define ILogger"
-        remedy = f"Include {LOGGER_HEADER}. `trtcompat fix` does this."
-        place = unit.source.locate(offset)
-        yield (
-            offset,
-            Finding(
-                Rule.LOGGER_HEADER.id,
-                Severity.WARNING,
-                name,
-                message,
-                remedy,
-                "Moved headers",
-                LOGGER_MOVED.since,
-                place,
-            ),
+    former = sorted(included.intersection(FORMER_LOGGER_HEADERS))
+    if not former or any(map(is_tensorrt_header, included - {*former, "NvInferVersion.h"})):
+        return
+
+    def warning(rule: Rule, subject: str, message: str, remedy: str, offset: int) -> tuple[int, Finding]:
+        since, place = LOGGER_MOVED.since, unit.source.locate(offset)
+        return offset, Finding(
+            rule.id, Severity.WARNING, subject, f"from {since} {message}", remedy, "Moved headers", since, place
         )
+
+    own = ((name.rpartition("/")[2], offset) for name, offset in unit.includes)
+    for name, offset in [one for one in own if one[0] in former][:1]:
+        remedy = f"Include {LOGGER_HEADER}. `trtcompat fix` does this."
+        yield warning(Rule.LOGGER_HEADER, name, f"{name} does not define ILogger", remedy, offset)
+    for use in _NAMES_LOGGER.finditer(unit.code):
+        message = f"this line lacks ILogger, which comes only through {former[0]} here"
+        yield warning(Rule.LOST_INCLUDE, "ILogger", message, f"Include {LOGGER_HEADER}.", use.start(1))

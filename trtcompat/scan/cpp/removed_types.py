@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from trtcompat.findings import Finding
 from trtcompat.scan.absences import absent
-from trtcompat.scan.cpp.types import Types
+from trtcompat.scan.cpp.types import Types, ancestors
 from trtcompat.scan.cpp.units import Unit
 from trtcompat.scan.upgrade import Api
 
-__all__ = ["check_members_of_removed_types"]
+__all__ = ["check_members_of_removed_types", "check_overrides_of_removed_base"]
+
+_OVERRIDE = re.compile(rb"(~?\w+)\s*\([^(){};]*\)[\w\s]*\b(?:override|final)\b")
 
 
 def check_members_of_removed_types(unit: Unit, name: str, api: Api, types: Types) -> Iterator[tuple[int, Finding]]:
@@ -32,3 +34,16 @@ def check_members_of_removed_types(unit: Unit, name: str, api: Api, types: Types
             finding = absent(api, name, unit.source.locate(use.start(2 if member else 3)))
             what = f"{member} is a member of" if member else f"{use[3].decode()} has"
             yield use.start(), replace(finding, message=f"{what} a lost type: {finding.message}")
+
+
+def check_overrides_of_removed_base(unit: Unit, name: str, api: Api, types: Types) -> Iterator[tuple[int, Finding]]:
+    """Report each method marked `override` in a class whose only base is `name`, which the target lacks."""
+    derives = rb":\s*(?:(?:public|virtual)\s+)+((?:\w+::)*%s)\s*(\{)" % name.encode()
+    for base in re.finditer(derives, unit.code):
+        brace = types.node_at(unit, *base.span(2))
+        around = (brace, *ancestors(brace)) if brace and types.named(unit, base[1].decode()) == name else ()
+        body = next((one for one in around if one.type == "field_declaration_list"), None)
+        for method in _OVERRIDE.finditer(unit.code, body.start_byte, body.end_byte) if body else ():
+            finding = absent(api, name, unit.source.locate(method.start()))
+            message = f"{method[1].decode()} overrides a method of a lost class: {finding.message}"
+            yield method.start(), replace(finding, message=message)
