@@ -24,8 +24,8 @@ def examples(block):
 
 
 def shows(output, shown):
-    """A shown line may end in three dots, which stand for the rest of it."""
-    return all(text.strip().removesuffix("...") in output for text in shown.splitlines())
+    """A shown line may end in three dots, which stand for the rest of it. Columns may be of any width."""
+    return all(" ".join(text.split()).removesuffix("...") in " ".join(output.split()) for text in shown.splitlines())
 
 
 def follow(user, text, **variables):
