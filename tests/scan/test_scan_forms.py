@@ -259,6 +259,17 @@ def f(network, config, kind):
             #endif
         """,
     },
+    "names in messages and in sample data": {
+        "a.cpp": """
+            const char* kHalf = "trt_fp16_enable";
+            void f() { throw std::runtime_error("this needs trt_dla_enable=true"); }
+        """,
+        "CMakeLists.txt": 'message(FATAL_ERROR "Give a folder, such as /opt/TensorRT-8.4")',
+        "a.sh": 'echo "CUDA_ARCH: 87"\necho "TRT_VERSION=10.3" >> "$GITHUB_ENV"  # warning stale-pin',
+        "test_a.py": 'libraries = ["libnvinfer.so.10"]\nheader.write_text(f"#define NV_TENSORRT_MAJOR {major}")',
+        "test_b.py": 'ctypes.CDLL("libnvinfer.so.10")  # error library-name',
+        "vendor/onnx/backend/test/data/a/model.onnx": "",
+    },
     "a table of options in another module": {
         "options.py": 'MODES = {"half": ["--fp16"]}  # warning trtexec-flag',
         "a.py": 'import subprocess, options\nsubprocess.run(["trtexec", *options.MODES[mode]])',

@@ -35,6 +35,7 @@ _SCRIPTS = (Kind.SHELL, Kind.BATCH, Kind.DOCKERFILE, Kind.MAKEFILE, Kind.YAML)
 _LISTS_PACKAGES = (Kind.REQUIREMENTS, Kind.LOCK)
 _PYTHON_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pixi.lock", "Pipfile.lock")
 """They are always read: one that was cut short may have lost its entry for TensorRT."""
+_ONNX_TEST_DATA = "onnx/backend/test/data/"
 _NUMBER_BYTES = b"0123456789abcdefABCDEFxXuU.,+- \t\r\n"
 
 
@@ -151,6 +152,8 @@ class _Scanner:
     def _read(self, path: Path, kind: Kind) -> None:
         if kind is Kind.ENGINE:
             self._findings += check_engine(path, self.upgrade.target, self.upgrade.source)
+        elif kind is Kind.ONNX and _ONNX_TEST_DATA in path.as_posix():
+            self.upgrade.gaps.append(ScanGap(f"left out (ONNX's own test models): {_ONNX_TEST_DATA}", False))
         elif kind is Kind.ONNX:
             self._findings += check_model(path, self.upgrade)
         elif path.suffix == ".pyi" and path.parent.name in ("tensorrt", "tensorrt_bindings"):

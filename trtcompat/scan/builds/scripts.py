@@ -15,6 +15,7 @@ __all__ = ["check_build_script"]
 
 _VERSION_MACRO = re.compile(rb"NV_TENSORRT_(?:SONAME_)?(?:MAJOR|MINOR|PATCH|BUILD|\$|\{|%|\(|\\\()")
 _SCRAPING = re.compile(rb"define|\b(?:grep|sed|awk|regex|REGEX|STRINGS)\b|\\[sd]|\[0-9\]|\bre\.")
+_WRITES_HEADER = re.compile(rb"#define NV_TENSORRT_[A-Z]+ +(?:\d|\{[a-z_]|\$\{?\w)")
 # A script that knows the indirection, or that asks the preprocessor, reads every release.
 _ROBUST = re.compile(rb"_ENTERPRISE|TRT_\w+_RTX|#[ \t]*include\b|[ \t]-E[ \t]|\btry_run\b")
 
@@ -57,7 +58,7 @@ def _scraped_version(source: Source, upgrade: Upgrade) -> Iterator[Finding]:
         script, _header(upgrade, upgrade.source)
     )
     for match, line in _outside_comments(source, _VERSION_MACRO):
-        if _SCRAPING.search(line):
+        if _SCRAPING.search(line) and not _WRITES_HEADER.search(line):
             yield Finding(
                 Rule.VERSION_SCRAPE.id,
                 Severity.ERROR if stops else Severity.WARNING,

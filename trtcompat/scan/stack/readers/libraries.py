@@ -21,9 +21,8 @@ _NAME = (
 _MAY_BE_IN_CODE = re.compile(rb"nv(?:infer(?!1)|onnxparser(?!::|;)|parsers|caffe_parser)")
 _WORDS_IN_CODE = (b"nvinfer.", b"nvinfer_", b"libnv", b"nvonnxparser.", b"nvonnxparser_", b'nvinfer"', b'nvonnxparser"')
 """Unlike the bare names, they are not on every line that uses a namespace."""
-_LOADS = re.compile(
-    rb"CDLL|WinDLL|LoadLibrary|dlopen|load_library|DllImport|pragma +comment|libraries|link_args|\bLIBS|_libs\b"
-)
+_LOADER = re.compile(rb"CDLL|WinDLL|LoadLibrary|dlopen|load_library|DllImport")
+_LOADS = re.compile(_LOADER.pattern + rb"|pragma +comment|libraries|link_args|\bLIBS|_libs\b")
 _ONLY_MENTIONS = re.compile(
     rb"(?:(?:^|[;&|]|RUN|run:|sudo|then)[\s@-]*(?:echo|printf|rm|grep|message|Write-Host|description|if|elseif|elif)"
     rb"| purge| remove|dpkg -[ls])(?![\w-])(?:(?!&&|;|\|\||\)).)*\Z|\bname(?: = \"|:[^\n]*)\Z"
@@ -52,6 +51,8 @@ def read_libraries(text: Text) -> Iterator[Library]:
     data = text.source.searchable
     if text.kind is Kind.LOCK or not _MAY_BE_IN_CODE.search(data):
         return
+    if text.kind is Kind.PYTHON and text.source.name.startswith("test_") and not _LOADER.search(data):
+        return  # In a test that loads no library, such a name is sample data.
     for match in text.find(
         _NAME, b"nvparsers", b"nvcaffe", *(_WORDS_IN_CODE if text.is_code else (b"nvinfer", b"nvonnx"))
     ):

@@ -120,7 +120,7 @@ def read_gpus(text: Text) -> Iterator[Gpus]:
         found += [(match.start(), find_gpu(row["gpu"])) for match in matches]
     by_line: dict[int, list[tuple[int, GpuModel]]] = defaultdict(list)
     for offset, model in found:
-        if model:
+        if model and not text.is_in_message(offset):
             by_line[text.source.line_of(offset)].append((offset, model))
     for own in by_line.values():
         yield Gpus(text.source.locate(own[0][0]), tuple(dict.fromkeys(model for _, model in own)))
@@ -143,6 +143,7 @@ def read_dla(text: Text) -> Iterator[DlaUse]:
     for match in _near_dla(text):
         number, core = text.source.line_of(match.start()), match["core"] or b"0"
         is_help = match[0].startswith(b"--") and (text.kind is Kind.CPP or core[:1].isalpha())
+        is_help = is_help or text.is_in_message(match.start())
         if is_help or re.match(rb"\s*(?:(?:virtual +)?void +[\w:]*setDLACore|mImpl)\b", text.line(number)):
             continue
         if re.compile(_ASKS_FIRST).search(text.data, text.source.offset(max(1, number - _LINES_BEFORE)), match.start()):

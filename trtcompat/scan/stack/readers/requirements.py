@@ -188,6 +188,7 @@ def _in_downloads(text: Text) -> Iterator[Requirement]:
         is_other = text.data[max(0, match.start() - 6) : match.start()].lower().endswith((b"torch-", b"onnx-"))
         if (
             not is_other
+            and not text.is_in_message(match.start())
             and (flavor is Flavor.RTX or 5 <= int(version.partition(".")[0]) < 18)
             and (match.re, _prefix(version)) not in seen
         ):

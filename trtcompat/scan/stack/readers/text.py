@@ -33,6 +33,9 @@ _ASSIGNMENT = re.compile(
     re.M,
 )
 _CMAKE_ASSIGNMENT = re.compile(rb"(?:set|SET) ?\((\w+)[ \t]+\"?([\w.+:/;-]+)\"?[ \t]*(?:\)|CACHE)")
+_MESSAGE = re.compile(
+    rb"\b(?:echo|throw|raise|print|printf|message|LOG\w*|(?:logger|logging|log)\.\w+)\b[^\"';&|]*(?:\"[^\"]*|'[^']*)\Z"
+)
 _VARIABLE = re.compile(r"\$\{\w+:-([^}]*)\}|\$\{\{ *env\.(\w+) *\}\}|\$[{(](\w+)[})]|\$(\w+)")
 
 
@@ -103,6 +106,11 @@ class Text:
 
     def line(self, number: int) -> bytes:
         return self.data[self.source.offset(number) : self.source.offset(number + 1)]
+
+    def is_in_message(self, offset: int) -> bool:
+        """Whether the offset is in quoted text that is only printed, logged or raised."""
+        before = self.data[self.source.offset(self.source.line_of(offset)) : offset]
+        return _MESSAGE.search(before[-400:]) is not None and not re.search(rb"[\"'] *[>|]", self.statement(offset)[1])
 
     def statement(self, offset: int) -> tuple[bytes, bytes]:
         """Return the text before and after an offset, on its line and those that backslashes join to it."""
