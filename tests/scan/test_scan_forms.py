@@ -270,6 +270,32 @@ def f(network, config, kind):
         "test_b.py": 'ctypes.CDLL("libnvinfer.so.10")  # error library-name',
         "vendor/onnx/backend/test/data/a/model.onnx": "",
     },
+    "version macros for a build without TensorRT": {
+        "a.cpp": """
+            #ifdef WITH_GPU
+            #include <NvInfer.h>
+            #else
+            #define NV_TENSORRT_MAJOR 10
+            #endif
+            #if NV_TENSORRT_MAJOR < 11
+            nvinfer1::IInt8Calibrator* calibrator;
+            #endif
+        """,
+        "setup.py": 'setup(packages=["torch_tensorrt"])',
+    },
+    "a project's own adaptor header": {
+        "version.h": "#define MY_TRT_VERSION_BELOW(major) \\\n  (NV_TENSORRT_MAJOR < major)",
+        "NvInferAdaptor.h": """
+            #include <NvInfer.h>
+            #include "generated.h"
+            namespace nvinfer1 { using SliceMode = SampleMode; }
+            #if MY_TRT_VERSION_BELOW(11)
+            nvinfer1::IInt8Calibrator* older;
+            #endif
+            nvinfer1::IInt8Calibrator* always;  // error
+        """,
+        "a.cpp": '#include "NvInferAdaptor.h"\nauto mode = nvinfer1::SliceMode::kFILL;',
+    },
     "a table of options in another module": {
         "options.py": 'MODES = {"half": ["--fp16"]}  # warning trtexec-flag',
         "a.py": 'import subprocess, options\nsubprocess.run(["trtexec", *options.MODES[mode]])',

@@ -196,6 +196,7 @@ def _setup_requirements(source: Source) -> set[int]:
             and node.func.attr in ("append", "extend")
         ):
             given += [(ast.unparse(node.func.value), argument) for argument in node.args]
+    given = [(name, value) for name, value in given if name != "packages"]  # They are the project's own.
     direct = [part for name, value in given if _LISTS_REQUIREMENTS.search(name.encode()) for part in ast.walk(value)]
     stems = {part.value for part in direct if isinstance(part, ast.FormattedValue)}
     variables = {part.id for part in direct if isinstance(part, ast.Name) and part not in stems}

@@ -32,13 +32,18 @@ _SWITCH = re.compile(r"(?:[A-Z]+_)*(?:USE|WITH|HAVE|HAS|ENABLE)_(?:TENSORRT|TRT)
 _CLASS_ATTRIBUTE = re.compile(rb"(class\s+)([A-Z][A-Z\d_]+)(?=\s+(?!final\b)\w+\s*(?:final\s*)?[:{])")
 _OPTS_OUT = re.compile(r"(?:^|_)(?:NO|DISABLE|WITHOUT)_(?!.*(?:TRT|TENSORRT|LEGACY|DEPRECATED|WEAK))")
 _ON_LINUX = {"__linux__": Macro("1"), "_WIN32": UNDEFINED, "_MSC_VER": UNDEFINED}
+_NVIDIAS_HEADER = re.compile(
+    r"Nv(?:Infer(?:|Impl|LegacyDims|Version|(?:Plugin|Python|Runtime|Consistency|Safe|Serializ)\w*)"
+    r"|Onnx(?:Parser|Config)\w*|(?:Caffe|Uff)Parser|Utils)\.h"
+)
+_VERSION_HELPER = re.compile(r"(?:TENSORRT|TRT)_VERSION_\w")
 _COMMENTED_DEFINE = re.compile(rb"//[ \t]*#define (\w+)")
 _MAX_INCLUDES = 200
 
 
 def is_tensorrt_header(path: Path | str) -> bool:
     """Whether this is a copy of NVIDIA's own header. The upgrade replaces it, so it is not read."""
-    return re.fullmatch(r"Nv(?:Infer\w*|Onnx\w+|(?:Caffe|Uff)Parser|Utils)\.h", os.path.basename(path)) is not None
+    return _NVIDIAS_HEADER.fullmatch(os.path.basename(path)) is not None
 
 
 def _blank_text(match: re.Match[bytes]) -> bytes:
@@ -175,7 +180,7 @@ class Unit:
             branch.inherited += () if by_default is False else unknown
 
     def _fixed_macro(self, name: str) -> Macro | None:
-        macro = self.macro(name)
+        macro = self.macro(name) or (self.tree.defined_once(name) if _VERSION_HELPER.search(name) else None)
         return Macro(None) if macro and macro.is_default else macro
 
     def _has_default(self, name: str) -> bool:
@@ -213,6 +218,8 @@ class Unit:
     def _act(self, keyword: str, rest: str, directive: re.Match[bytes], uncertain: bool, default_of: str) -> None:
         if keyword == "define":
             name, macro = parse_macro(rest)
+            if uncertain and name.startswith("NV_TENSORRT_") and name in self.tree.predefined:
+                return  # It stands in for TensorRT's own, in a build without TensorRT.
             # Under an unknown condition a macro is as unsure as that, unless it follows from the version alone.
             same = self.macros.get(name, macro) == macro and "NV_TENSORRT_" in (macro.body or "")
             self.macros[name] = replace(macro, is_default=name == default_of) if same or not uncertain else None
@@ -242,6 +249,7 @@ class Tree:
         self._units: dict[str, Unit | None] = {}
         self.with_defaults: set[str] = set()
         """The macros to which some file that has been read gives a default."""
+        self._helpers: dict[str, Macro | None] = {}
         self._build_defaults: dict[Path, Defaults] = {}
         self._included: dict[tuple[str, str], str | None] = {}
         self.predefined: dict[str, Macro] = {name: UNDEFINED for name in api.missing if api.ever[name].kind == "macro"}
@@ -259,6 +267,15 @@ class Tree:
         """Return the macro as the project's build files leave it for this file by default, if they say."""
         body = self.defaults_for(file).get(name, UNSURE)
         return None if body == UNSURE else Macro(body) if body else UNDEFINED
+
+    def defined_once(self, name: str) -> Macro | None:
+        """Return a macro with parameters if one file defines it. A generated header may be what includes that file."""
+        if name not in self._helpers:
+            pattern = re.compile(rb"#[ \t]*define[ \t]+(%s\((?:\\\n|[^\n])*)" % name.encode())
+            holders = (one.data for one in self._sources.values() if name.encode() in one.searchable)
+            found = [text.replace(b"\\\n", b" ").decode() for data in holders for text in pattern.findall(data)]
+            self._helpers[name] = parse_macro(found[0])[1] if len(found) == 1 else None
+        return self._helpers[name]
 
     def defaults_for(self, file: Path) -> Defaults:
         if file not in self._build_defaults:
