@@ -63,6 +63,15 @@ FROM_8 = {
         "a.cpp": '#include "log.h"\nauto level = nvinfer1::ILogger::Severity::kINFO;  // warning lost-include',
         "b.cpp": '#include <NvInfer.h>\n#include "log.h"\nauto level = nvinfer1::ILogger::Severity::kINFO;',
     },
+    "a branch for implicit batch": {
+        "a.py": TRT
+        + """
+def f(engine: trt.ICudaEngine):
+    if engine.has_implicit_batch_dimension:
+        return engine.max_batch_size
+    return engine.num_bindings  # error
+"""
+    },
     "a command in notes": {
         "INSTALL": "trtexec --onnx=a --workspace=1  # warning trtexec-flag",
         "notes.txt": "trtexec --onnx=a --workspace=1  # warning trtexec-flag",
@@ -294,8 +303,13 @@ def f(network, config, kind):
             #endif
             nvinfer1::IInt8Calibrator* always;  // error
         """,
-        "a.cpp": '#include "NvInferAdaptor.h"\nauto mode = nvinfer1::SliceMode::kFILL;',
+        "a.cpp": '#include "NvInferAdaptor.h"\nauto mode = nvinfer1::SliceMode::kFILL;\n'
+        "auto own = SliceMode::kDEFAULT;",
     },
+    "what uv is told of other packages": {
+        "pyproject.toml": '[[tool.uv.dependency-metadata]]\nname = "tensorrt"\nrequires-dist = ["tensorrt-cu13"]'
+    },
+    "a comparison with an option's name": {"a.cpp": 'bool f(std::string key) { return key == "trt_fp16_enable"; }'},
     "a table of options in another module": {
         "options.py": 'MODES = {"half": ["--fp16"]}  # warning trtexec-flag',
         "a.py": 'import subprocess, options\nsubprocess.run(["trtexec", *options.MODES[mode]])',
@@ -359,6 +373,10 @@ def test_an_opt_out_that_the_build_may_define_leaves_a_doubt(check):
 def test_the_gpu_of_a_served_engine(check):
     config = 'backend: "tensorrt"\ncc_model_filenames { key: "7.0" value: "a.plan" }  # warning unsupported-platform'
     check({"config.pbtxt": config}, "10.4", "10.5")
+
+
+def test_plain_tensorrt_is_no_switch_if_the_source_has_that_cuda_too(check):
+    check({"requirements.txt": "cupy-cuda12x\ntensorrt>=10,<12"}, "10.16", "11.0")
 
 
 def test_an_empty_lock_file_is_a_gap(scan):

@@ -162,7 +162,8 @@ def _in_requirement_keys(data: bytes, matches: list[re.Match[bytes]]) -> list[re
     for key in _KEY.finditer(data):
         table = key[1] or table
         starts.append(key.start())
-        names.append(table + b" " + (key[2] or b""))
+        # In these tables uv is told about other packages' requirements.
+        names.append(b"" if table.endswith(b"dependency-metadata") else table + b" " + (key[2] or b""))
     return [
         one for one in matches if _LISTS_REQUIREMENTS.search(names[bisect.bisect_right(starts, one.start("name")) - 1])
     ]

@@ -29,8 +29,8 @@ def check_library_options(unit: Unit, upgrade: Upgrade) -> Iterator[tuple[int, F
     data = unit.source.data
     for place in _OPTION.finditer(data):
         if unit.text[place.start() - 1 : place.start()] == b'"' and NAMED_OPTIONS[place[0].decode()] is ONNXRUNTIME:
-            if data.startswith(b'";', place.end()):
-                continue  # A constant for the option's name sets nothing.
+            if data.startswith(b'";', place.end()) or data.endswith(b'== "', 0, place.start()):
+                continue  # A constant for the option's name sets nothing, nor does a comparison with it.
             given = _PAIRED.match(data, place.end())
         elif unit.text.startswith(place[0], place.start()) and data[: place.start()].endswith((b".", b"->")):
             if not (given := _ASSIGNED.match(data, place.end())):

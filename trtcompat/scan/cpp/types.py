@@ -22,6 +22,7 @@ _NAMESPACES = frozenset({"nvinfer1", "nvonnxparser", "nvcaffeparser1", "nvuffpar
 _QUALIFIED = re.compile(r"(?:\w+\s*::\s*)*\w+")
 _KEYWORDS = frozenset({"const", "volatile", "struct", "class", "typename", "static", "mutable"})
 _AFTER_DEFINED_NAME = re.compile(rb"\s*(?:final|:(?!:)|[{=;])")
+_OPENS = re.compile(rb"namespace\s+nvinfer1")
 _DEFINES = re.compile(rb"class|struct|enum|union|using|namespace|typedef")
 _DECLARATORS = frozenset(
     {"pointer_declarator", "reference_declarator", "init_declarator", "array_declarator", "function_declarator"}
@@ -98,6 +99,14 @@ class Types:
         defined = self.definition(unit, name) if qualifiers[:1] != ["std"] else None
         if defined and (not ours or b"namespace nvinfer1" in defined[0].code):
             aliased = defined[1]["using"] or defined[1]["typedef"]
+            # An alias that a header adds to TensorRT's namespace is not what the bare name means outside it.
+            if (
+                not ours
+                and name in self._api.missing
+                and not _OPENS.search(unit.code)
+                and _OPENS.search(defined[0].code)
+            ):
+                return ""
             if aliased and re.findall(rb"\w+", aliased)[-1:] == [name.encode()] and b"nv" in aliased:
                 return name if name in self._api.ever else ""
             return self.spelled(defined[0], aliased.decode(), depth + 1) if aliased and depth < _MAX_DEPTH else OWN

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from trtcompat.catalog.milestones import NAMES_BEFORE_THE_CATALOG
+from trtcompat.catalog.milestones import IMPLICIT_BATCH_REMOVED, NAMES_BEFORE_THE_CATALOG
 from trtcompat.catalog.surface import Signature, Symbol, parse_signature, resolve
 from trtcompat.findings import Finding, Severity
 from trtcompat.releases import Flavor
@@ -197,6 +197,8 @@ class Members:
         elif receiver.type not in self.api.new:
             return UNKNOWN
         key, symbol, confidence = self._use(frame, node, receiver, member, raises)
+        if symbol and member == "has_implicit_batch_dimension" and IMPLICIT_BATCH_REMOVED.is_in(self.api.target):
+            return Constant(False, versioned=True)
         symbol = symbol or self.api.ever.get(key)
         if symbol is None:
             return UNKNOWN

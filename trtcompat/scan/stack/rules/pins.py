@@ -103,7 +103,8 @@ def _cuda(stack: Stack, pin: Requirement) -> Iterator[Finding]:
 def _switch(stack: Stack, pin: Requirement, cuda: int) -> Iterator[Finding]:
     """A stated driver that can run the new build is enough, unless a file names an older CUDA."""
     used = _cuda_around(stack, pin) or (None if stack.platform.driver else _plain_cuda(stack.source))
-    if used is None or used >= cuda:
+    is_new = _plain_cuda(stack.source) != cuda or any(one.is_image for one in stack.all(Runtime, pin))
+    if used is None or used >= cuda or not is_new:
         return
     needs = row_for("drivers", stack.target, cuda=cuda)
     message = f"at {stack.target.short} plain {pin.name} installs the build for CUDA {cuda}, not {used}"
