@@ -72,6 +72,20 @@ def f(engine: trt.ICudaEngine):
     return engine.num_bindings  # error
 """
     },
+    "a field of a lost type": {
+        "layers.h": """
+            #include <NvInfer.h>
+            struct Resize { nvinfer1::ResizeMode mode; };  // error
+            struct Pad { int mode; };
+        """,
+        "a.cpp": """
+            #include "layers.h"
+            int f(const Resize* resize, Pad pad) {
+              use(resize->mode);  // error
+              return pad.mode;
+            }
+        """,
+    },
     "a command in notes": {
         "INSTALL": "trtexec --onnx=a --workspace=1  # warning trtexec-flag",
         "notes.txt": "trtexec --onnx=a --workspace=1  # warning trtexec-flag",

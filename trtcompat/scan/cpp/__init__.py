@@ -28,7 +28,11 @@ from trtcompat.scan.cpp.literal_flags import check_literal_flags, has_literal_fl
 from trtcompat.scan.cpp.logger_header import check_logger_header
 from trtcompat.scan.cpp.plugins import PLUGIN_WORDS, check_entry_point, check_handles
 from trtcompat.scan.cpp.precision import OPTION_WORDS, check_library_options, check_skipped_flags
-from trtcompat.scan.cpp.removed_types import check_members_of_removed_types, check_overrides_of_removed_base
+from trtcompat.scan.cpp.removed_types import (
+    check_fields_of_removed_types,
+    check_members_of_removed_types,
+    check_overrides_of_removed_base,
+)
 from trtcompat.scan.cpp.types import Types
 from trtcompat.scan.cpp.units import Tree, Unit, is_tensorrt_header
 from trtcompat.scan.cpp.uses import OTHER_BASE, PLUGIN_METHODS, Uses, watched_names
@@ -111,7 +115,9 @@ class _Checker:
         unit = self.tree.unit(source)
         uses = Uses(unit, self._api, self._types)
         located = [found for word in present for found in uses.check(word, self._watched[word])]
+        elsewhere: list[tuple[Unit, int, Finding]] = []
         for name in (name for name in map(bytes.decode, present) if name in self._lost_types):
+            elsewhere += check_fields_of_removed_types(unit, name, self._api, self._types)
             located += check_members_of_removed_types(unit, name, self._api, self._types)
             located += check_overrides_of_removed_base(unit, name, self._api, self._types)
         if dims and any(other.source.mentions_tensorrt for other in unit.visible()):
@@ -125,7 +131,8 @@ class _Checker:
         located += check_skipped_flags(unit, self._api, lambda: self._source_tree.unit(source)) if present else ()
         if words & PLUGIN_WORDS:
             located += [*check_entry_point(unit, self._api), *check_handles(unit, self._api, self._types)]
-        return [doubted(one, _doubt(unit, offset)) for offset, one in located if not self._is_own(one.subject)]
+        found = [*((unit, offset, one) for offset, one in located), *elsewhere]
+        return [doubted(one, _doubt(where, offset)) for where, offset, one in found if not self._is_own(one.subject)]
 
     def _is_own(self, subject: str) -> bool:
         """Whether the name is a header that the project implements, or is declared in one."""

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from trtcompat.findings import Finding
 from trtcompat.scan.absences import absent
-from trtcompat.scan.cpp.types import Types, ancestors
+from trtcompat.scan.cpp.types import Types, ancestors, text_of
 from trtcompat.scan.cpp.units import Unit
 from trtcompat.scan.upgrade import Api
 
-__all__ = ["check_members_of_removed_types", "check_overrides_of_removed_base"]
+__all__ = ["check_fields_of_removed_types", "check_members_of_removed_types", "check_overrides_of_removed_base"]
 
 _OVERRIDE = re.compile(rb"(~?\w+)\s*\([^(){};]*\)[\w\s]*\b(?:override|final)\b")
 
@@ -47,3 +47,23 @@ def check_overrides_of_removed_base(unit: Unit, name: str, api: Api, types: Type
             finding = absent(api, name, unit.source.locate(method.start()))
             message = f"{method[1].decode()} overrides a method of a lost class: {finding.message}"
             yield method.start(), replace(finding, message=message)
+
+
+def check_fields_of_removed_types(unit: Unit, name: str, api: Api, types: Types) -> Iterator[tuple[Unit, int, Finding]]:
+    """Report each use, in any file, of a field that `unit` declares with the lost type `name`, as in `layer->mode`."""
+    for field in re.finditer(rb"nv\w+::%s\s+(\w+)\s*[;={]" % name.encode(), unit.code):
+        node = types.node_at(unit, *field.span(1))
+        declared = types.declarations_of(unit, node, field[1].decode()) if node else []
+        owner = next((one.owner for one in declared if one.name == node), "")
+        for user in unit.tree.units_with({owner.encode()}) if owner.isidentifier() else ():
+            for use in re.finditer(rb"\b(\w+)\s*(?:\.|->)\s*(%s)\b" % field[1], user.code):
+                holder = types.node_at(user, *use.span(1))
+                written = (
+                    [text_of(one.node) for one in types.declarations_of(user, holder, text_of(holder))]
+                    if holder
+                    else []
+                )
+                if written and all(re.search(rf"\b{owner}\b", text) for text in written) and unit in user.visible():
+                    finding = absent(api, name, user.source.locate(use.start(2)))
+                    message = f"{owner}::{field[1].decode()} has a lost type: {finding.message}"
+                    yield user, use.start(2), replace(finding, message=message)
