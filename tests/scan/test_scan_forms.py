@@ -3,6 +3,8 @@
 import pytest
 
 from trtcompat.findings import Verdict
+from trtcompat.releases import parse_release
+from trtcompat.workflows.fix import fix
 
 TRT = "import tensorrt as trt\n"
 FROM_8 = {
@@ -427,3 +429,10 @@ def test_what_a_damaged_file_still_shows_is_reported(scan):
 
 def test_a_template_is_not_damaged(scan):
     assert scan({"pod.yaml": "name: {{ .Name }}-tensorrt\n{{- end }}"}).gaps == ()
+
+
+def test_fix_renames_a_lost_type_but_not_the_uses_of_its_fields(scan, tmp_path):
+    scan(FROM_8["a field of a lost type"])
+    fix([tmp_path], parse_release("8.6"), parse_release("10.16"))
+    assert "InterpolationMode mode;" in (tmp_path / "layers.h").read_text()
+    assert "use(resize->mode);" in (tmp_path / "a.cpp").read_text()

@@ -28,11 +28,7 @@ from trtcompat.scan.cpp.literal_flags import check_literal_flags, has_literal_fl
 from trtcompat.scan.cpp.logger_header import check_logger_header
 from trtcompat.scan.cpp.plugins import PLUGIN_WORDS, check_entry_point, check_handles
 from trtcompat.scan.cpp.precision import OPTION_WORDS, check_library_options, check_skipped_flags
-from trtcompat.scan.cpp.removed_types import (
-    check_fields_of_removed_types,
-    check_members_of_removed_types,
-    check_overrides_of_removed_base,
-)
+from trtcompat.scan.cpp.removed_types import check_removed_type
 from trtcompat.scan.cpp.types import Types
 from trtcompat.scan.cpp.units import Tree, Unit, is_tensorrt_header
 from trtcompat.scan.cpp.uses import OTHER_BASE, PLUGIN_METHODS, Uses, watched_names
@@ -83,7 +79,7 @@ class _Checker:
         self._parser_users = _includers(sources, PARSER_HEADER) if drops_includes else set()
         self._sources, self._defines = sources, defines
         self._interesting = {b"nvinfer1", b"NvInfer", *self._others, *self._watched}
-        self._lost_types = {name for name in api.missing if api.ever[name].kind == "class"}
+        self._lost_types = {name for name in api.missing if api.ever[name].kind in ("class", "enum")}
         self._widens = INT64_DIMS.is_reached(upgrade.source, upgrade.target)
 
     @staticmethod
@@ -115,11 +111,8 @@ class _Checker:
         unit = self.tree.unit(source)
         uses = Uses(unit, self._api, self._types)
         located = [found for word in present for found in uses.check(word, self._watched[word])]
-        elsewhere: list[tuple[Unit, int, Finding]] = []
-        for name in (name for name in map(bytes.decode, present) if name in self._lost_types):
-            elsewhere += check_fields_of_removed_types(unit, name, self._api, self._types)
-            located += check_members_of_removed_types(unit, name, self._api, self._types)
-            located += check_overrides_of_removed_base(unit, name, self._api, self._types)
+        lost = (name for name in map(bytes.decode, present) if name in self._lost_types and not self._is_own(name))
+        dependent = [found for name in lost for found in check_removed_type(unit, name, self._api, self._types)]
         if dims and any(other.source.mentions_tensorrt for other in unit.visible()):
             located += check_dims(unit, self._types)
         located += check_literal_flags(unit, self._api) if literal else ()
@@ -131,7 +124,7 @@ class _Checker:
         located += check_skipped_flags(unit, self._api, lambda: self._source_tree.unit(source)) if present else ()
         if words & PLUGIN_WORDS:
             located += [*check_entry_point(unit, self._api), *check_handles(unit, self._api, self._types)]
-        found = [*((unit, offset, one) for offset, one in located), *elsewhere]
+        found = [*((unit, offset, one) for offset, one in located), *dependent]
         return [doubted(one, _doubt(where, offset)) for where, offset, one in found if not self._is_own(one.subject)]
 
     def _is_own(self, subject: str) -> bool:
