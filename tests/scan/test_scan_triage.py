@@ -38,6 +38,9 @@ PROJECTS = {
     "a module that is loaded by name": {
         "a.py": "import importlib\nN = 'tensorrt'\ndef f():\n    importlib.import_module(N).Nonesuch"
     },
+    "a version that is looked up by name": {
+        "a.py": "import importlib.metadata\nN = 'tensorrt'\ndef f():\n    float(importlib.metadata.version(N))"
+    },
     "imported before it is selected": {
         "a.py": TRT + "import b\nb.Y.z",
         "z.py": TRT + "T = trt",

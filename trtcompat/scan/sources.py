@@ -71,7 +71,7 @@ class Source:
     encoding: str = field(default="utf-8", kw_only=True)
     """The codec that the file was read with."""
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return self.written_as or self.path.name
 

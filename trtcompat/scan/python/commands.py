@@ -118,6 +118,13 @@ class _Reader:
         if self._trace.is_dead(self._module, node):
             return
         doubt = self._trace.entered.get(node, doubt)
+        if isinstance(node, (ast.stmt, ast.Call, ast.comprehension, ast.Yield)):
+            origin = self._record(node, origin, doubt)
+        for child in inner_nodes(node):
+            self.visit(child, origin, doubt)
+
+    def _record(self, node: ast.AST, origin: Origin, doubt: str) -> Origin:
+        """Note what a node stores or runs, and return the definitions around its children."""
         if isinstance(node, (ast.Assign, ast.Return)) and node.value:
             self._whole.add(node.value)
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
@@ -151,8 +158,7 @@ class _Reader:
                     *(keyword.value for keyword in node.keywords if keyword.arg in ("args", "cmd", "command")),
                 ]
                 self.candidates.append((origin, ast.copy_location(ast.List(given), node), doubt))
-        for child in inner_nodes(node):
-            self.visit(child, origin, doubt)
+        return origin
 
     def _key(self, node: ast.expr, origin: Origin) -> tuple[Origin, str]:
         """An attribute is shared by the whole class."""

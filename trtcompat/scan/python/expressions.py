@@ -55,7 +55,8 @@ VERSION_FLAG = re.compile(
     re.IGNORECASE,
 )
 _THE_VERSION = re.compile(r"_*(?:get_|parse_|installed_)?(?:trt|tensorrt)_ver(?:sion)?(?:_tuple|_info)?", re.IGNORECASE)
-_CHOOSES_RTX = frozenset(f"{verb}_{name}_rtx" for verb in ("use", "is", "using") for name in ("tensorrt", "trt"))
+_CHOOSES_RTX = {f"{verb}_{name}_rtx" for verb in ("use", "is", "using") for name in ("tensorrt", "trt")}
+_CHOOSES_RTX |= {name.upper() for name in _CHOOSES_RTX}
 _MAJORS = tuple(range(5, 20))
 MODULE_NAMES = frozenset({"trt", "_trt", "tensorrt"})
 _BUILTINS = frozenset(dir(builtins))
@@ -170,7 +171,7 @@ class Expressions:
         return Foreign(node.id) if node.id in _BUILTINS else self._named(node.id, UNKNOWN)
 
     def _named(self, name: str, value: Value) -> Value:
-        if name.lower() in _CHOOSES_RTX and isinstance(value, (Unknown, Foreign)):
+        if name in _CHOOSES_RTX and isinstance(value, (Unknown, Foreign)):
             return Constant(self._api.target.flavor is Flavor.RTX, versioned=True)
         return named_value(name, value)
 

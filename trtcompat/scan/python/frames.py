@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections import ChainMap, defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from trtcompat.findings import Finding, Location
@@ -106,25 +106,12 @@ class EvaluationLog:
         self.values: dict[ast.AST, list[Value]] = defaultdict(list)
         """In modules that name another library's options, the values of keyword arguments and of items of dicts."""
 
-    @contextlib.contextmanager
-    def following(self, path: Path) -> Iterator[None]:
-        outer, self.path = self.path, path
-        try:
-            yield
-        finally:
-            self.path = outer
+    def following(self, path: Path) -> contextlib.AbstractContextManager[None]:
+        return _Following(self, path)
 
-    @contextlib.contextmanager
-    def undecided(self, doubt: str = "", *, when: bool = True) -> Iterator[None]:
+    def undecided(self, doubt: str = "", *, when: bool = True) -> contextlib.AbstractContextManager[None]:
         """For code that may or may not run."""
-        path, outer = self.path, self.path.doubt
-        path.undecided += when
-        path.doubt = outer or doubt
-        try:
-            yield
-        finally:
-            path.undecided -= when
-            path.doubt = outer if when else path.doubt
+        return _Undecided(self.path, doubt, when)
 
     def muted(self) -> contextlib.AbstractContextManager[None]:
         """For code that Python does not run, such as a postponed annotation."""
@@ -157,3 +144,30 @@ class EvaluationLog:
     def probe(self) -> None:
         for trap in self.path.traps:
             trap.probes = True
+
+
+class _Following(contextlib.AbstractContextManager[None]):
+    """This and the next are entered for every branch and call, where a generator would be several times slower."""
+
+    def __init__(self, log: EvaluationLog, path: Path) -> None:
+        self._log, self._path, self._outer = log, path, log.path
+
+    def __enter__(self) -> None:
+        self._log.path = self._path
+
+    def __exit__(self, *exception: object) -> None:
+        self._log.path = self._outer
+
+
+class _Undecided(contextlib.AbstractContextManager[None]):
+    def __init__(self, path: Path, doubt: str, when: bool) -> None:
+        self._path, self._doubt, self._when, self._outer = path, doubt, when, path.doubt
+
+    def __enter__(self) -> None:
+        self._path.undecided += self._when
+        self._path.doubt = self._outer or self._doubt
+
+    def __exit__(self, *exception: object) -> None:
+        if self._when:
+            self._path.undecided -= 1
+            self._path.doubt = self._outer

@@ -17,6 +17,7 @@ from trtcompat.scan.upgrade import Upgrade, doubted
 
 __all__ = ["dependency_findings", "unchecked_libraries"]
 
+_COMMENT = re.compile(rb"[ \t]*#")
 _WITH_KNOWN_OPTIONS = {
     "Polygraphy": ("polygraphy", r"\bpolygraphy\.backend\b.*\btrt\b"),
     "Torch-TensorRT": ("torch_tensorrt", r"\btorch_tensorrt\b"),
@@ -88,7 +89,9 @@ def _may_use_library(module: Module) -> bool:
 
 
 def _uses(module: Module, hint: str, pattern: str) -> bool:
-    lines = [module.source.line_of(found.start()) for found in re.finditer(hint.encode(), module.source.data)]
+    source = module.source
+    lines = [source.line_of(found.start()) for found in re.finditer(hint.encode(), source.data)]
+    lines = [line for line in lines if not _COMMENT.match(source.data, source.offset(line))]
     return any(re.search(pattern, code) for code in _code_on(module, lines))
 
 

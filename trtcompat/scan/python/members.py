@@ -44,6 +44,8 @@ _UNDECLARED_RESULTS = {"get_plugin_registry": "IPluginRegistry"}
 
 def receiver_name(node: ast.AST) -> str:
     """The identifier that best says what an expression is."""
+    if type(node) is ast.Name:
+        return node.id
     while isinstance(node, (ast.Subscript, ast.Call)):
         if (
             isinstance(node, ast.Subscript)
@@ -93,8 +95,6 @@ class Members:
 
     def guess(self, frame: Frame, receiver: ast.AST, member: str, *, with_tensorrt_value: bool = False) -> Value | None:
         """Guess which TensorRT class a receiver of unknown type is, from the member that is used on it."""
-        if receiver_name(receiver).startswith(("mock_", "fake_")):
-            return None
         if member not in self.api.owners:
             if CLASS_NAME.fullmatch(member) and (member in self.api.ever or member in self._of_other_flavors):
                 return Name("", Confidence.LIKELY)
@@ -106,8 +106,10 @@ class Members:
                 if named and frame.module.source.mentions_tensorrt
                 else None
             )
+        if (name := receiver_name(receiver)).startswith(("mock_", "fake_")):
+            return None
         context = Context(
-            receiver_name(receiver),
+            name,
             frame.module.source.mentions_tensorrt,
             lambda: self._used_on(frame, receiver),
             lambda: _is_own_member(frame.module.source.data, member),

@@ -65,7 +65,8 @@ class Reachability:
         # A few names are quicker searched for than indexed.
         if len(self._unused) > _MAX_SEARCHES:
             return self._index.get(word, ())
-        return [other for other in self._interpreter.project.modules if b" %s " % word in other.source.distinct_words]
+        spaced = b" %s " % word
+        return [other for other in self._interpreter.project.modules if spaced in other.source.distinct_words]
 
     def _sort_holders(self, word: bytes) -> tuple[list[Module], dict[Module, None]]:
         """Return the files that have the word: those that do not define a function of that name, and those that do."""

@@ -53,7 +53,7 @@ class Triage:
             # `from . import name` does not spell the name of the package.
             if any(dots and not source for dots, source, _, _ in imports):
                 imported.update(os.fsencode(module.folder).split(os.sep.encode()))
-            for name in (words | imported) & names:
+            for name in (words & names) | (imported & names):
                 self._importers[name].append(module)
 
     def selected(self) -> Iterator[Module]:
@@ -116,8 +116,8 @@ class Triage:
             index = self._indexes[stem] = defaultdict(set)
             star = re.compile(rb"%s +import +\*" % re.escape(stem))
             for user in self._importers[stem]:
-                data = user.source.data
-                if not user.selected and (b".%s." % stem in data or stem in self._imported[user]):
+                if not user.selected and (stem in self._imported[user] or b".%s." % stem in user.source.data):
+                    data = user.source.data
                     for word in user.source.distinct_words.split() + [_STAR] * bool(star.search(data)):
                         index[word].add(user)
         return self._indexes[stem]

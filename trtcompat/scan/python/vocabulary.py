@@ -21,10 +21,11 @@ _MODULE_PATTERNS = (
         rb"tensorrt(?:(?<![\w\"'/-]tensorrt)(?:_lean|_dispatch|_rtx)?(?:_bindings)?%s|[\"',\s<>=!~(]+\d)" % _NOT_PROSE
     ),
     re.compile(rb"version\(\s*[\"']tensorrt"),
+    re.compile(rb"importlib(?:[._]| import [^\n]*)metadata"),
 )
 """TensorRT's module as an identifier, or in a string with a version. A bare string is usually a backend's name."""
 _LOADS_BY_NAME = re.compile(
-    rb" (?:\w*_import|import_module|__import__|importorskip|importlib|get_distribution|_*ModuleProxy|_*load_module"
+    rb" (?:\w*_import|import_module|__import__|importorskip|get_distribution|_*ModuleProxy|_*load_module"
     rb"|_*(?:[lL]azy|[dD]eferred)_?(?:[mM]od|[iI]mp|[pP]roxy|[lL]oad|\b)\w*) "
 )
 _NAMING = re.compile(rb" (\w*?[tTrR][rR][tT]\w*)")
@@ -69,7 +70,8 @@ class Vocabulary:
         if any(pattern.search(text) for pattern in _MODULE_PATTERNS) or b"sys.modules" in text:
             return True
         joined = b" %s " % b" ".join(words)
-        if _LOADS_BY_NAME.search(joined) or any(is_version_flag(word.decode()) for word in _NAMING.findall(joined)):
+        flags = (word for word in _NAMING.findall(joined) if is_version_flag(word.decode()))
+        if _LOADS_BY_NAME.search(joined) or any(text.count(word) > text.count(b'"%s"' % word) for word in flags):
             return True
         return any(_may_be_guessed(text, member) for member in words & self._changed)
 

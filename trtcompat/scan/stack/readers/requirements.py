@@ -123,7 +123,7 @@ def _in_python(text: Text) -> Iterator[Requirement]:
     """An installer's own calls of pip, and a script's inline metadata. Advice in a message is no requirement."""
     data = text.source.data
     spans = [match.span() for match in re.finditer(_SCRIPT_METADATA, data)]
-    may_install = next(text.find(_INSTALLS, b"install", b"requirements("), None) and re.search(_NAMES_A_PACKAGE, data)
+    may_install = re.search(_NAMES_A_PACKAGE, data) and next(text.find(_INSTALLS, b"install", b"requirements("), None)
     calls = [call for call in re.finditer(_INSTALLER, text.data) if _runs_pip(text, call)] if may_install else []
     for call in (call for call in calls if not _NAMES_A_BACKEND.match(call[0])):
         # A command in one string ends with it: run_pip("install tensorrt==10.3", "TensorRT").

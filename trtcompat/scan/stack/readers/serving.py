@@ -76,9 +76,11 @@ def _messages(data: bytes) -> list[_Message]:
 
 def read_triton(text: Text) -> Iterator[Fact]:
     top, *inner = _messages(text.source.data)
-    backend = top.get("platform") or top.get("backend")
-    has_plan = top.get("default_model_filename").endswith(".plan") or any(text.source.path.parent.glob("*/*.plan"))
-    serves_engine = backend in ("tensorrt_plan", "tensorrt") or (not backend and has_plan)
+    if backend := top.get("platform") or top.get("backend"):
+        serves_engine = backend in ("tensorrt_plan", "tensorrt")
+    else:
+        named = top.get("default_model_filename")
+        serves_engine = named.endswith(".plan") or any(text.source.path.parent.glob("*/*.plan"))
     if serves_engine:
         yield Provider(text.source.locate(0), "triton")
     for message in inner:
