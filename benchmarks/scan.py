@@ -1,6 +1,8 @@
 """How fast `trtcompat scan` is, as ratios measured in one run.
 
-python benchmarks/scan.py [REPOSITORY...] [--from 10.16] [--to 11] [--repeat 5]
+python benchmarks/scan.py [REPOSITORY...] [--from 10.16] [--to 11] [--repeat 5] [--against CHECKOUT]
+
+With --against, each repository is only compared with the scan in another checkout of trtcompat, in CPU seconds.
 """
 
 import argparse
@@ -57,6 +59,16 @@ def alternate(first: list[str], second: list[str], repeat: int) -> tuple[Cost, C
     return one, other
 
 
+def cpu_seconds(checkout: Path, repository: Path, source: str, target: str) -> float:
+    command = [sys.executable, "-m", "trtcompat", "scan", ".", "--from", source, "--to", target]
+    variables = {**os.environ, "PYTHONPATH": str(checkout.resolve())}
+    before = os.times()
+    ended = subprocess.run(command, cwd=repository, env=variables, stdout=subprocess.DEVNULL, check=False)
+    if ended.returncode not in (0, 1, 3):
+        raise SystemExit(f"the scan in {checkout} failed with exit code {ended.returncode}")
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
 def copy_project(repository: Path, folder: Path) -> None:
     for file in discover([repository], known_kinds=True):
         if file.is_file():
@@ -77,7 +89,15 @@ def main() -> None:
     parser.add_argument("--from", dest="source", default="10.16")
     parser.add_argument("--to", dest="target", default="11")
     parser.add_argument("--repeat", type=int, default=5)
+    parser.add_argument("--against", type=Path)
     options = parser.parse_args()
+    if options.against:
+        for repository in options.repositories:
+            checkouts, move = (Path(__file__).parents[1], options.against), (options.source, options.target)
+            turns = [[cpu_seconds(one, repository, *move) for one in checkouts] for _ in range(options.repeat)]
+            now, before = map(statistics.median, zip(*turns, strict=True))
+            row(f"{repository.name} / the other checkout", now, before, "s", 1.5)
+        return
 
     def scan(path: Path) -> list[str]:
         return ["-m", "trtcompat", "scan", str(path), "--from", options.source, "--to", options.target]
