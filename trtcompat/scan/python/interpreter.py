@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -13,10 +13,12 @@ from typing import Any
 from trtcompat.findings import Severity
 from trtcompat.scan.python import idioms, implications
 from trtcompat.scan.python.assignments import Assignments
+from trtcompat.scan.python.bindings import Bindings, bound_names, mark_versioned
 from trtcompat.scan.python.calls import Calls
+from trtcompat.scan.python.catching import Catching
 from trtcompat.scan.python.definitions import Definitions
 from trtcompat.scan.python.expressions import Expressions
-from trtcompat.scan.python.frames import EvaluationLog, Frame, Path, Trap
+from trtcompat.scan.python.frames import EvaluationLog, Frame, Path
 from trtcompat.scan.python.imports import Imports
 from trtcompat.scan.python.members import Members, receiver_name
 from trtcompat.scan.python.modules import Module, ModuleIndex
@@ -28,10 +30,8 @@ from trtcompat.scan.python.values import (
     Constant,
     Function,
     Instance,
-    Name,
     Unknown,
     Value,
-    force,
     is_versioned,
     join,
     matters,
@@ -40,15 +40,10 @@ from trtcompat.scan.upgrade import UNKNOWN_GUARD, Api
 
 __all__ = ["Interpreter"]
 
-_BROAD = frozenset({"Exception", "BaseException"})
-_PROBING = frozenset({"AttributeError", "ImportError", "TypeError", "NameError"})
 _CHECKS = re.compile(rb"[\w.]*(?:check|require|assert|verify|ensure|append|extend)|trt\.")
-_MAX_PROBE_LINES = 4
 _RETURNS = re.compile(rb"return[ (]+[^\s#]")
 _TESTS_RELEASE = re.compile(rb"[vV]ersion|VERSION|[mM]ajor|MAJOR|hasattr\((?:trt|engine|builder)|import tensorrt")
 _YIELDS_TENSORRT = re.compile(_TESTS_RELEASE.pattern + rb"|\btrt\.[A-Z]\w+\(|\.create_|_cuda_engine|\.get_layer")
-
-Bindings = Mapping[str, Value]
 
 
 class Interpreter:
@@ -62,7 +57,7 @@ class Interpreter:
         self.evaluate = self.expressions.evaluate
         self.assignments, self.calls = Assignments(self), Calls(self)
         self.definitions, self.imports = Definitions(self), Imports(self)
-        self.postponed = Postponed(self)
+        self.postponed, self.catching = Postponed(self), Catching(self)
         self.doubts: dict[ast.AST, str] = {}
         self._frames: dict[Module, Frame] = {}
         self.given_tensorrt: list[Module] = []
@@ -87,8 +82,8 @@ class Interpreter:
             ast.Match: self._match,
             **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), self.definitions.function),
             **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), self._loop),
-            **dict.fromkeys((ast.With, ast.AsyncWith), self._with),
-            **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), self._try),
+            **dict.fromkeys((ast.With, ast.AsyncWith), self.catching.with_block),
+            **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), self.catching.try_block),
             **dict.fromkeys((ast.Break, ast.Continue), lambda node, frame: True),
         }
 
@@ -272,22 +267,22 @@ class Interpreter:
                 run = partial(self._decided, node, frame, decided, is_versioned(test))
                 if not outcomes:
                     return run()
-                outcomes.append(self._branch(frame, run, doubt))
+                outcomes.append(self.branch(frame, run, doubt))
                 break
             doubt = UNKNOWN_GUARD if is_versioned(test) else doubt
             otherwise = self._implied(node.test, False, frame, node.body)
-            outcomes.append(self._branch(frame, partial(self._narrowed, node, frame), doubt))
+            outcomes.append(self.branch(frame, partial(self._narrowed, node, frame), doubt))
             if otherwise:
-                outcomes.append(self._branch(frame, partial(self._knowing, otherwise, node.orelse, frame), doubt))
+                outcomes.append(self.branch(frame, partial(self._knowing, otherwise, node.orelse, frame), doubt))
                 break
             if len(node.orelse) != 1 or not isinstance(node.orelse[0], ast.If):
-                outcomes.append(self._branch(frame, partial(self.block, node.orelse, frame), doubt))
+                outcomes.append(self.branch(frame, partial(self.block, node.orelse, frame), doubt))
                 break
             node = node.orelse[0]
             self.trace.enter(node)
         if doubt and None in outcomes:
             self.trace.path.doubt = doubt  # What follows an early return is under its test too.
-        ends = self._merge(frame, outcomes)
+        ends = self.merge(frame, outcomes)
         if len(outcomes) == 2 and (facts := implications.settled(node, frame, self.expressions.by_version)):
             frame.names.update(facts)
             frame.ruling_out += node.body
@@ -315,16 +310,16 @@ class Interpreter:
     def _decided(self, node: ast.If, frame: Frame, truth: bool, by_version: bool) -> bool:
         taken, other = (node.body, node.orelse) if truth else (node.orelse, node.body)
         self.trace.skip(frame, other, [*taken, *frame.ruling_out])
-        before = [name for name in _assigned(taken) if name in frame.names] if by_version else []
+        before = [name for name in bound_names(taken) if name in frame.names] if by_version else []
         path, outer = self.trace.path, self.trace.path.guard
         path.guard = node.test if by_version else outer
         ends = self.block(taken, frame)
         path.guard = outer
         if by_version:
-            _mark_versioned(frame, [*_assigned(other), *before])
+            mark_versioned(frame, [*bound_names(other), *before])
         return ends
 
-    def _branch(self, frame: Frame, run: Callable[[], object], doubt: str = "") -> Bindings | None:
+    def branch(self, frame: Frame, run: Callable[[], object], doubt: str = "") -> Bindings | None:
         """Evaluate a branch that may or may not run. Return what it assigns, or None if it always leaves."""
         frame.names = frame.names.new_child()
         try:
@@ -333,7 +328,7 @@ class Interpreter:
         finally:
             frame.names = frame.names.parents
 
-    def _merge(self, frame: Frame, outcomes: Sequence[Bindings | None]) -> bool:
+    def merge(self, frame: Frame, outcomes: Sequence[Bindings | None]) -> bool:
         passing = [outcome for outcome in outcomes if outcome is not None]
         for name in {name for outcome in passing for name in outcome}:
             earlier = frame.names.get(name, UNKNOWN if "." in name else None)
@@ -355,9 +350,9 @@ class Interpreter:
 
         outer, self._unrolling = self._unrolling, self._unrolling or unrolled
         for item in items:
-            self._merge(frame, [self._branch(frame, partial(once, item)), {}])
+            self.merge(frame, [self.branch(frame, partial(once, item)), {}])
         self._unrolling = outer
-        return self._merge(frame, [self._branch(frame, lambda: self.block(node.orelse, frame)), {}])
+        return self.merge(frame, [self.branch(frame, lambda: self.block(node.orelse, frame)), {}])
 
     def _match(self, node: ast.Match, frame: Frame) -> bool:
         subject = self.evaluate(node.subject, frame)
@@ -370,11 +365,11 @@ class Interpreter:
                 self.trace.skip(frame, case.body, [node])
                 continue
             doubt = UNKNOWN_GUARD if is_versioned(subject) and (matches is None or outcomes) else ""
-            outcomes.append(self._branch(frame, partial(self.block, case.body, frame), doubt))
+            outcomes.append(self.branch(frame, partial(self.block, case.body, frame), doubt))
             if matches:
                 self.trace.skip(frame, [line for later in node.cases[index + 1 :] for line in later.body], case.body)
-                return self._merge(frame, outcomes)
-        return self._merge(frame, [*outcomes, {}])
+                return self.merge(frame, outcomes)
+        return self.merge(frame, [*outcomes, {}])
 
     def _matches(self, pattern: ast.pattern, subject: Value, frame: Frame) -> bool | None:
         if isinstance(pattern, ast.MatchAs) and pattern.pattern is None:
@@ -386,119 +381,3 @@ class Interpreter:
         value = self.evaluate(pattern.value, frame) if isinstance(pattern, ast.MatchValue) else UNKNOWN
         known = isinstance(subject, Constant) and subject.versioned and isinstance(value, Constant)
         return bool(replace(subject, versioned=False) == value) if known and isinstance(subject, Constant) else None
-
-    def _with(self, node: ast.With | ast.AsyncWith, frame: Frame) -> bool:
-        caught: list[ast.expr] = []
-        for item in node.items:
-            value = self.evaluate(item.context_expr, frame)
-            if item.optional_vars:
-                self.assignments.assign(item.optional_vars, UNKNOWN if isinstance(value, Name) else value, frame)
-            if isinstance(item.context_expr, ast.Call) and receiver_name(item.context_expr) in (
-                "suppress",
-                "raises",
-                "assertRaises",
-            ):
-                caught += item.context_expr.args
-        if not caught:
-            return self.block(node.body, frame)
-        return self._guarded(node.body, [ast.ExceptHandler(ast.Tuple(caught), None, [])], [], frame)
-
-    def _try(self, node: ast.Try, frame: Frame) -> bool:
-        ends = self._guarded(node.body, node.handlers, node.orelse, frame)
-        return self.block(node.finalbody, frame) or ends
-
-    def _guarded(
-        self, body: list[ast.stmt], handlers: list[ast.ExceptHandler], orelse: list[ast.stmt], frame: Frame
-    ) -> bool:
-        path = self.trace.path
-        trap = Trap(self._guards_against(body, handlers), handlers, path.undecided)
-        if "AttributeError" in trap.catches:
-            self.trace.shielded.update(body)
-        before = {name: frame.names.get(name) for name in _assigned([*body, *orelse])}
-        path.traps += [trap] if trap.catches else []
-        ends = self.block(body, frame)
-        del path.traps[len(path.traps) - bool(trap.catches) :]
-        if trap.sprung:
-            frame.names.update(
-                {name: value or UNKNOWN for name, value in before.items() if name not in _assigned(body[:-1]) or value}
-            )
-            self.trace.skip(frame, orelse, handlers)
-            catching = [handler for handler in handlers if _caught(handler) & (_PROBING | _BROAD | {"ValueError"})]
-            ends = self.block(catching[0].body, frame) if catching else False
-        else:
-            ends = self._unsprung(trap, handlers, ends or self.block(orelse, frame), frame)
-        if trap.sprung or (trap.probes and not trap.may_spring):
-            frame.saw_version = True
-            overwritten = [name for name, value in before.items() if value is not None]
-            _mark_versioned(frame, [*overwritten, *(name for handler in handlers for name in _assigned(handler.body))])
-        return ends
-
-    def _unsprung(self, trap: Trap, handlers: list[ast.ExceptHandler], ends: bool, frame: Frame) -> bool:
-        outcomes: list[Bindings | None] = [None if ends else {}]
-        for handler in handlers:
-            if trap.probes and not trap.may_spring and self._is_fallback(handler):
-                self.trace.skip(frame, handler.body, [ast.Raise()])
-                continue
-            outcome = self._branch(frame, partial(self.block, handler.body, frame))
-            # A handler's fallback does not replace what the body has worked out.
-            unset = {
-                name: value
-                for name, value in (outcome or {}).items()
-                if ends or force(frame.names.get(name, UNKNOWN)) == UNKNOWN
-            }
-            outcomes.append(None if outcome is None else unset)
-        return self._merge(frame, outcomes)
-
-    def _is_fallback(self, handler: ast.ExceptHandler) -> bool:
-        """Whether a handler is there for other releases. A broad one may as well be there for a failure at run time."""
-        names = {part.attr for part in ast.walk(handler) if isinstance(part, ast.Attribute)}
-        return bool(_caught(handler) & _PROBING or (_caught(handler) & _BROAD and names & self.api.missing_members))
-
-    def _guards_against(self, body: list[ast.stmt], handlers: list[ast.ExceptHandler]) -> frozenset[str]:
-        """Return the exceptions that the handlers catch as a test of the version.
-
-        A broad handler counts around a few lines, or if it falls back on other API. Around a whole job it only
-        turns a failure into a log line.
-        """
-        catches: set[str] = set()
-        for handler in handlers:
-            caught, last = _caught(handler), handler.body[-1] if handler.body else None
-            if isinstance(last, ast.Raise) and (last.exc is None or caught & _BROAD):
-                continue
-            attributes = {part.attr for part in ast.walk(handler) if isinstance(part, ast.Attribute)}
-            short = (body[-1].end_lineno or 0) - body[0].lineno < _MAX_PROBE_LINES
-            if caught & _BROAD and (short or any(name in self.api.owners and "_" in name for name in attributes)):
-                catches.add("Exception")
-            catches |= caught - _BROAD
-        return frozenset(catches & (_PROBING | {"Exception", "ValueError", "IndexError"}))
-
-
-def _caught(handler: ast.ExceptHandler) -> set[str]:
-    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type] if handler.type else []
-    return {receiver_name(kind) for kind in kinds} or {"Exception"}
-
-
-def _assigned(statements: Sequence[ast.stmt]) -> list[str]:
-    """The variables and `self.attributes` that these statements themselves bind."""
-    targets = [target for one in statements if isinstance(one, ast.Assign) for target in one.targets]
-    targets += [one.target for one in statements if isinstance(one, ast.AnnAssign)]
-    targets += [part for target in targets if isinstance(target, ast.Tuple) for part in target.elts]
-    names = [ast.unparse(target) for target in targets if isinstance(target, ast.Name | ast.Attribute)]
-    for one in statements:
-        if isinstance(one, ast.ClassDef | ast.FunctionDef):
-            names.append(one.name)
-        elif isinstance(one, ast.Import | ast.ImportFrom):
-            names += [alias.asname or alias.name for alias in one.names]
-    return names
-
-
-def _mark_versioned(frame: Frame, names: Iterable[str]) -> None:
-    """Mark these variables' constants as depending on the release, so that a test of them decides a branch."""
-    for name in names:
-        if isinstance(value := force(frame.names.get(name, UNKNOWN)), Constant):
-            frame.names[name] = Constant(value.value, versioned=True)
-            owner, _, attribute = name.partition(".")
-            if attribute and (stored := getattr(getattr(frame.names.get(owner), "cls", None), "stored", None)):
-                stored[attribute] = (
-                    frame.names[name] if isinstance(stored.get(attribute), Constant) else Unknown(versioned=True)
-                )
