@@ -96,6 +96,44 @@ def f(engine: trt.ICudaEngine):
     "a command in a README": {"README": "trtexec --onnx=a --workspace=1  # warning trtexec-flag"},
 }
 FROM_10 = {
+    "a library that only the new release's branch links": {
+        "CMakeLists.txt": """
+            if(tensorrt_version_major EQUAL 10)
+              target_link_libraries(a nvinfer)
+            else()
+              target_link_libraries(a nvinfer nvparsers)  # error removed-library
+            endif()
+        """
+    },
+    "a path that becomes the converted model's": {
+        "a.py": """
+            import tensorrt as trt
+            def build(parser, config, path):
+                if not hasattr(trt.BuilderFlag, "FP16"):
+                    path = path.with_suffix(".fp16.onnx")
+                parser.parse_from_file(str(path))
+                if hasattr(trt.BuilderFlag, "FP16"):
+                    config.set_flag(trt.BuilderFlag.FP16)
+            def other(parser, config, path):
+                if hasattr(trt.BuilderFlag, "FP16"):
+                    path = path.with_suffix(".fp16.onnx")
+                unused = path.with_suffix(".fp16.onnx")
+                parser.parse_from_file(str(path))
+                if hasattr(trt.BuilderFlag, "FP16"):
+                    config.set_flag(trt.BuilderFlag.FP16)  # warning precision-dropped
+        """
+    },
+    "the converted model as fix has C++ load it": {
+        "a.cpp": """
+            #include <NvInfer.h>
+            void build(nvinfer1::IBuilderConfig* config, std::string path, bool half) {
+              parser->parseFromFile(trtModelToBuild(path.c_str(), "fp16", half).c_str(), 1);
+            #if NV_TENSORRT_MAJOR < 11
+              config->setFlag(nvinfer1::BuilderFlag::kFP16);
+            #endif
+            }
+        """
+    },
     "options of onnxruntime in configuration": {
         "a.yaml": "trt_fp16_enable: true  # warning library-option\ntrt_int8_enable: false",
         "a.json": '{"trt_fp16_enable": true}  // warning library-option',
@@ -393,6 +431,17 @@ def test_the_gpu_of_a_served_engine(check):
 
 def test_plain_tensorrt_is_no_switch_if_the_source_has_that_cuda_too(check):
     check({"requirements.txt": "cupy-cuda12x\ntensorrt>=10,<12"}, "10.16", "11.0")
+
+
+@pytest.mark.parametrize("variant", ["tensorrt", "trt", "onnx", "engine", "build", "cu", "py", "cuda12.trt"])
+def test_a_dockerfile_is_one_whatever_its_variant_is_called(scan, variant):
+    result = scan({f"Dockerfile.{variant}": "FROM nvcr.io/nvidia/deepstream:7.0-gc-triton-devel\n"})
+    assert [one.rule for one in result.findings] == ["held-back"]
+
+
+@pytest.mark.parametrize("name", ["Makefile.trt", "makefile.tensorrt", "dockerfile.onnx"])
+def test_so_is_a_makefile_or_a_name_in_lower_case(scan, name):
+    assert [one.rule for one in scan({name: "RUN cp libnvinfer.so.10 out\n"}).findings] == ["library-name"]
 
 
 def test_an_empty_lock_file_is_a_gap(scan):

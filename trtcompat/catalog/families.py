@@ -31,7 +31,8 @@ def _accessors(owner: str, properties: str) -> dict[str, str]:
 PRECISION_FLAGS = Family(
     "Precision flags",
     "An engine computes in the types that the model declares. Run `trtcompat convert MODEL --precision fp16` (or bf16, "
-    "int8; FP8 and 4 bits need Q/DQ nodes from your exporter). Then build the converted file, and delete this.",
+    "int8; FP8 and 4 bits need Q/DQ nodes from your exporter). Then build the converted file, and keep this only "
+    "for releases that have it.",
     {
         "BuilderFlag.*FP[148]* BuilderFlag.*BF16 BuilderFlag.*INT[48]": "",
         "Builder.platform_has_fast_* IBuilder.platformHasFast* Builder.fp16_mode Builder.int8_mode": "",

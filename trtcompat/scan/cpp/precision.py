@@ -21,7 +21,9 @@ _SET_FLAG = re.compile(rb"\bsetFlag\s*\([\w:\s]*?\b(k(?:FP16|BF16|INT8|FP8))\b")
 _CONDITIONAL = re.compile(rb"^[ \t]*#[ \t]*(if|endif)", re.MULTILINE)
 _FAILS = re.compile(rb"\b(?:throw|abort|exit|assert|static_assert|return\s+(?:false|nullptr|-\d))\b|THROW|FATAL")
 _CONVERTS = re.compile(rb"\baddCast\b|(?i:(?:convert|cast|rewrite)\w*(?:fp16|half|float16)\w*\s*\()")
-_CONVERTED_FILE = re.compile(rb'(?:fp16|bf16|int8)\.onnx|\(\s*[^;()]*,\s*"(?:fp16|bf16|int8)"\s*\)')
+_CONVERTED_FILE = re.compile(
+    rb'(?:fp16|bf16|int8)\.onnx|\([^;()]*,\s*"(?:fp16|bf16|int8)"\s*\)|\btrt\w*Model\w*\([^;]*,\s*"(?:fp16|bf16|int8)"'
+)
 
 
 def check_library_options(unit: Unit, upgrade: Upgrade) -> Iterator[tuple[int, Finding]]:

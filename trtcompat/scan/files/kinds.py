@@ -62,6 +62,7 @@ _BY_SUFFIX = {suffix: kind for kind in Kind for suffix in kind.value.split()}
 _COMMON_SUFFIXES = (".md", ".rst", ".html", ".png", ".jpg", ".svg", ".js", ".dockerignore")
 _AMBIGUOUS = (Kind.CONFIG, Kind.JSON, Kind.DOCUMENT)
 """A file with one of these suffixes may have a name that says more, such as CMakeLists.txt."""
+_NOT_TEXT = (Kind.ONNX, Kind.ENGINE, Kind.UNMARKED)
 _SAMPLE = re.compile(r"(?!.*(?:config|infer|gie)).*\d{4}.*\.(?:txt|json)$")
 """Data sets have a numbered text or JSON file for each sample, far too many to open."""
 _BY_NAME = re.compile(
@@ -82,7 +83,11 @@ def kind_of(path: Path | str) -> Kind | None:
     if name.startswith(("._", ".#")):
         return None  # macOS's resource forks and Emacs's locks, which take the name of the file beside them.
     kind = _BY_SUFFIX.get(name[name.rfind(".") :])
-    if kind and kind not in _AMBIGUOUS:
+    # In Dockerfile.trt, the suffix names a variant of the file, not its format. dockerfile.py is a Python module.
+    is_variant = name.startswith(("dockerfile.", "containerfile.", "makefile.")) and (
+        kind in _NOT_TEXT or os.path.basename(path).startswith(("Dockerfile.", "Containerfile."))
+    )
+    if kind and kind not in _AMBIGUOUS and not is_variant:
         return kind
     if str(path).rpartition(os.sep)[2] in ("BUILD", "WORKSPACE"):
         return Kind.BUILD

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from trtcompat.findings import Finding
 from trtcompat.scan.absences import precision_dropped
 from trtcompat.scan.python.idioms import PRECISIONS
-from trtcompat.scan.python.model_loads import model_loads
+from trtcompat.scan.python.model_loads import model_loads, own_nodes
 from trtcompat.scan.python.modules import Module
 from trtcompat.scan.upgrade import Api
 
@@ -119,8 +119,8 @@ def _top_level_scope(module: Module, near: ast.AST) -> ast.AST:
 def _loads_converted_model(module: Module, near: ast.AST, precision: str, is_dead: Callable[[ast.AST], bool]) -> bool:
     """Whether every model that the function around a node parses on the target is one converted to this precision.
 
-    Its path is then a text that ends in `.fp16.onnx` or the like, or comes from a function of the module that is
-    given the precision and makes an ONNX file's name.
+    Its path is then a text that ends in `.fp16.onnx` or the like, comes from a function of the module that is
+    given the precision and makes an ONNX file's name, or is made from a variable that the target sets to such a text.
     """
     scope, start = _top_level_scope(module, near), module.start(near)
     if b".onnx" not in module.source.data or b".parse" not in module.text(scope):
@@ -137,7 +137,17 @@ def _loads_converted_model(module: Module, near: ast.AST, precision: str, is_dea
             return any(isinstance(one, ast.Constant) and one.value == precision for one in path.args)
         if isinstance(path, ast.IfExp):
             return all(is_converted(side) for side in (path.body, path.orelse) if not is_dead(side))
-        return isinstance(path, ast.Constant) and str(path.value).endswith(f".{precision}.onnx")
+        return path is not None and any(
+            isinstance(one, ast.Constant) and str(one.value).endswith(f".{precision}.onnx")
+            for one in (path, *own_nodes(path, is_dead), *assigned_to_names_in(path))
+        )
 
-    loads = model_loads([scope, *functions][-1], is_dead)
+    def assigned_to_names_in(path: ast.AST) -> Iterator[ast.AST]:
+        names = {one.id for one in ast.walk(path) if isinstance(one, ast.Name)}
+        for node in own_nodes(function, is_dead):
+            if isinstance(node, ast.Assign) and not names.isdisjoint(map(ast.unparse, node.targets)):
+                yield from own_nodes(node, is_dead)
+
+    function = [scope, *functions][-1]
+    loads = model_loads(function, is_dead)
     return bool(loads) and all(is_converted(load.path) for load in loads)

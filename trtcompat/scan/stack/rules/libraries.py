@@ -49,7 +49,8 @@ def judge_libraries(stack: Stack) -> Iterator[Finding]:
             continue
         finding = stack.finding(rule, library.place, library.written, message, remedy, certain=True)
         undecided = [one.text for one, outcome in outcomes if outcome is None]
-        if _problem(library, stack.source):
+        was_reached = all(_evaluate(one, stack.source) is not False for one in library.conditions)
+        if was_reached and _problem(library, stack.source):
             yield doubted(finding, f"{stack.source.short} does not have it either")
         elif undecided:
             yield doubted(finding, f"under a condition that could not be evaluated: {undecided[0][:80]}")
