@@ -8,11 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from trtcompat.scan.python import folding, idioms
-from trtcompat.scan.python.expressions import is_version_flag
 from trtcompat.scan.python.frames import Frame
 from trtcompat.scan.python.implications import has_part_in
 from trtcompat.scan.python.members import receiver_name
 from trtcompat.scan.python.syntax import parse_python
+from trtcompat.scan.python.telling_names import is_version_flag
 from trtcompat.scan.python.values import (
     NONE,
     UNKNOWN,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import functools
 import operator
 import re
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from trtcompat.releases import Flavor
 from trtcompat.scan.python import folding, idioms, implications
 from trtcompat.scan.python.frames import Frame
 from trtcompat.scan.python.members import receiver_name
+from trtcompat.scan.python.telling_names import is_proxy, named_value
 from trtcompat.scan.python.values import (
     NONE,
     UNKNOWN,
@@ -48,41 +48,11 @@ if TYPE_CHECKING:
     from trtcompat.scan.python.interpreter import Interpreter
 
 MAX_UNROLLED = 16
-VERSION_FLAG = re.compile(
-    r"(?:trt|tensorrt)_?(?:(?:is_|at_?least_?|before_?|[gl][te]e?_?|v)?(?:[7-9]|1\d)\d?(?:_|$|plus)|ver|major|minor)"
-    r"|(?:trt|tensorrt)_?(?:is_)?(?:at_?least|before|newer|older|[gl][te]e?)(?:_|$)"
-    r"|(?:legacy|new|old|modern)_?(?:trt|tensorrt)(?:_api)?$",
-    re.IGNORECASE,
-)
 _THE_VERSION = re.compile(r"_*(?:get_|parse_|installed_)?(?:trt|tensorrt)_ver(?:sion)?(?:_tuple|_info)?", re.IGNORECASE)
 _CHOOSES_RTX = {f"{verb}_{name}_rtx" for verb in ("use", "is", "using") for name in ("tensorrt", "trt")}
 _CHOOSES_RTX |= {name.upper() for name in _CHOOSES_RTX}
 _MAJORS = tuple(range(5, 20))
-MODULE_NAMES = frozenset({"trt", "_trt", "tensorrt"})
 _BUILTINS = frozenset(dir(builtins))
-
-
-@functools.cache
-def is_version_flag(name: str) -> bool:
-    return VERSION_FLAG.search(name) is not None
-
-
-def named_value(name: str, value: Value) -> Value:
-    """Where the value is not known, the name may still say that it is the module, or a flag of its version."""
-    if name not in MODULE_NAMES and not is_version_flag(name):
-        return value
-    if isinstance(value, (Unknown, Foreign)) or value == NONE:
-        if name in MODULE_NAMES and not isinstance(value, Foreign):
-            return Name("", Confidence.LIKELY)
-        if is_version_flag(name):
-            return VERSIONED
-    elif name in MODULE_NAMES and _is_proxy(value):
-        return Name("", Confidence.LIKELY)
-    return value
-
-
-def _is_proxy(value: Value) -> bool:
-    return isinstance(value, Object) and "__getattr__" in value.cls.body.names
 
 
 class Expressions:
@@ -213,7 +183,7 @@ class Expressions:
         return guessed if isinstance(guessed, (Name, Instance)) else None
 
     def plain_attribute(self, receiver: Value, name: str) -> Value:
-        if name == "__version__" and _is_proxy(receiver):
+        if name == "__version__" and is_proxy(receiver):
             return VERSIONED  # It may stand for TensorRT.
         if isinstance(receiver, (Object, Class)):
             return self._interpreter.definitions.attribute(receiver, name)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from trtcompat.catalog.milestones import NAMES_BEFORE_THE_CATALOG
 from trtcompat.scan.python import idioms
-from trtcompat.scan.python.expressions import MODULE_NAMES, is_version_flag
 from trtcompat.scan.python.members import CLASS_NAME
+from trtcompat.scan.python.telling_names import MODULE_NAMES, is_version_flag
 from trtcompat.scan.receivers import Rarity, hinted, rarity
 from trtcompat.scan.upgrade import Api
 

@@ -1,0 +1,40 @@
+"""Tell from a variable's name that it holds TensorRT's module or a test of its version."""
+
+import functools
+import re
+
+from trtcompat.scan.python.values import NONE, VERSIONED, Foreign, Name, Object, Unknown, Value
+from trtcompat.scan.receivers import Confidence
+
+__all__ = ["MODULE_NAMES", "is_proxy", "is_version_flag", "named_value"]
+
+MODULE_NAMES = frozenset({"trt", "_trt", "tensorrt"})
+VERSION_FLAG = re.compile(
+    r"(?:trt|tensorrt)_?(?:(?:is_|at_?least_?|before_?|[gl][te]e?_?|v)?(?:[7-9]|1\d)\d?(?:_|$|plus)|ver|major|minor)"
+    r"|(?:trt|tensorrt)_?(?:is_)?(?:at_?least|before|newer|older|[gl][te]e?)(?:_|$)"
+    r"|(?:legacy|new|old|modern)_?(?:trt|tensorrt)(?:_api)?$",
+    re.IGNORECASE,
+)
+
+
+@functools.cache
+def is_version_flag(name: str) -> bool:
+    return VERSION_FLAG.search(name) is not None
+
+
+def named_value(name: str, value: Value) -> Value:
+    """Where the value is not known, the name may still say that it is the module, or a flag of its version."""
+    if name not in MODULE_NAMES and not is_version_flag(name):
+        return value
+    if isinstance(value, (Unknown, Foreign)) or value == NONE:
+        if name in MODULE_NAMES and not isinstance(value, Foreign):
+            return Name("", Confidence.LIKELY)
+        if is_version_flag(name):
+            return VERSIONED
+    elif name in MODULE_NAMES and is_proxy(value):
+        return Name("", Confidence.LIKELY)
+    return value
+
+
+def is_proxy(value: Value) -> bool:
+    return isinstance(value, Object) and "__getattr__" in value.cls.body.names
