@@ -4,7 +4,7 @@ import enum
 import math
 
 UNKNOWN = "\0"
-"""Stands in a command's argument for a part that is known only at run time."""
+"""Stands in a path or a command's argument for a part that is known only at run time."""
 
 
 class TextEnum(str, enum.Enum):

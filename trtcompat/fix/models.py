@@ -11,6 +11,7 @@ from trtcompat.catalog.recipes import CONVERTIBLE_PRECISIONS
 from trtcompat.fix.changes import LeftAlone
 from trtcompat.matrix.model import Matrix
 from trtcompat.scan.files import Kind, discover, kind_of
+from trtcompat.text import UNKNOWN
 
 __all__ = ["NETWORK_EDITS", "Models"]
 
@@ -41,7 +42,7 @@ class Models:
         """
         if written and _CONVERTED.fullmatch(written):
             raise LeftAlone("its model is named like a converted one; if it is, delete the flag yourself")
-        if written and "\0" not in written:
+        if written and UNKNOWN not in written:
             model = self._named(file, written)
             if (recorded := self._precision_of(model)) not in (None, precision):
                 raise LeftAlone(f"{model.name} is recorded with the precision {recorded}, not {precision}")
@@ -56,7 +57,7 @@ class Models:
 
     def choice_among(self, file: Path, written: str | None, precisions: Sequence[str]) -> str:
         """Return which of its several precisions a build is used with. Only the user can say, in the matrix file."""
-        models = [self._named(file, written)] if written and "\0" not in written else self._matching(written)
+        models = [self._named(file, written)] if written and UNKNOWN not in written else self._matching(written)
         recorded = {self._precision_of(model) for model in models}
         if None not in recorded and (chosen := next((one for one in precisions if one in recorded), None)):
             return chosen
@@ -73,7 +74,7 @@ class Models:
         return True
 
     def _matching(self, written: str | None) -> list[Path]:
-        pattern = "*" + re.sub(r"[*?[]", r"[\g<0>]", written or "").replace("\0", "*").lstrip("./")
+        pattern = "*" + re.sub(r"[*?[]", r"[\g<0>]", written or "").replace(UNKNOWN, "*").lstrip("./")
         return [model for model in self._models if fnmatch.fnmatchcase(model.as_posix(), pattern)]
 
     def _precision_of(self, model: Path) -> str | None:

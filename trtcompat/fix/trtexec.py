@@ -14,6 +14,7 @@ from trtcompat.matrix.editing import converted_path
 from trtcompat.scan.files import Kind
 from trtcompat.scan.result import Argument
 from trtcompat.scan.sources import Source
+from trtcompat.text import UNKNOWN
 
 __all__ = ["TrtexecRewriter"]
 
@@ -102,9 +103,11 @@ class TrtexecRewriter:
         named = {one for command in commands for one in command if one.text.startswith("--onnx=")}
         find = self._context.models.built_by
         # If a variable inside the path has several values, the scan gives the later ones as words of their own.
-        is_split = any(not one.text.startswith(("-", "\0")) for command in commands for one in command)
-        texts = (_VARIABLE.sub("\0", self._word(one.offset).of(self._data)) if is_split else one.text for one in named)
-        paths = sorted({re.sub("[\"']", "", text).partition("=")[2] for text in texts}) or ["\0"]
+        is_split = any(not one.text.startswith(("-", UNKNOWN)) for command in commands for one in command)
+        texts = (
+            _VARIABLE.sub(UNKNOWN, self._word(one.offset).of(self._data)) if is_split else one.text for one in named
+        )
+        paths = sorted({re.sub("[\"']", "", text).partition("=")[2] for text in texts}) or [UNKNOWN]
         models = [model for path in paths for model in find(self._source.path, path, precision)]
         try:
             if len({one.offset for one in named}) != 1:

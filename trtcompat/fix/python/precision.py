@@ -15,6 +15,7 @@ from trtcompat.fix.python.files import PythonFile, is_pure
 from trtcompat.matrix.editing import converted_path
 from trtcompat.scan.python.idioms import PRECISIONS
 from trtcompat.scan.python.model_loads import model_loads, own_nodes
+from trtcompat.text import UNKNOWN
 
 __all__ = ["rewrite_precision"]
 
@@ -95,14 +96,14 @@ def _written(file: PythonFile, path: ast.AST, depth: int = 0) -> str:
     if isinstance(path, ast.JoinedStr):
         return "".join(_written(file, part, depth) for part in path.values)
     if isinstance(path, ast.BinOp) and isinstance(path.op, ast.Add | ast.Div):
-        return "\0" + ("/" if isinstance(path.op, ast.Div) else "") + _written(file, path.right, depth)
+        return UNKNOWN + ("/" if isinstance(path.op, ast.Div) else "") + _written(file, path.right, depth)
     if isinstance(path, ast.Call) and path.args and ast.unparse(path.func) in ("str", "Path", "os.path.join"):
-        return ("\0/" if len(path.args) > 1 else "") + _written(file, path.args[-1], depth)
+        return (f"{UNKNOWN}/" if len(path.args) > 1 else "") + _written(file, path.args[-1], depth)
     if isinstance(path, ast.Name) and depth < 3:
         targets = file.bindings(path.id, file.scope(path)) or file.bindings(path.id, file.tree)
         if len(targets) == 1 and isinstance(assignment := file.parents[targets[0]], ast.Assign):
             return _written(file, assignment.value, depth + 1)
-    return "\0"
+    return UNKNOWN
 
 
 def _conjuncts(test: ast.expr) -> list[ast.expr]:
