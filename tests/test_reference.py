@@ -1,6 +1,7 @@
 """What runs on the controller's own Python: the reference, the rounding estimate, and the user's metric."""
 
 import contextlib
+import os
 
 import graphs
 import ml_dtypes
@@ -13,7 +14,7 @@ from trtcompat.compare.numerics.levels import rounding_kind
 from trtcompat.environments.installer import say_nothing
 from trtcompat.errors import InputError
 from trtcompat.execution import timing
-from trtcompat.execution.host import Host
+from trtcompat.execution.host import TOOLS, Host
 from trtcompat.execution.model_reader import ModelReader
 from trtcompat.execution.reference import reference_outputs, rounding_estimate
 from trtcompat.execution.results_cache import ResultsCache
@@ -33,6 +34,12 @@ X = {"x": graphs.normal(32, 64, seed=5)}
 def host(tmp_path):
     with contextlib.closing(Host(Cache(tmp_path / "cache"), None, None, say_nothing)) as made:
         yield made
+
+
+def test_workers_start_in_the_same_folder_in_every_run(host):
+    with contextlib.closing(Host(host.cache, None, None, say_nothing)) as later:
+        first, second = (os.readlink(f"/proc/{one.worker(None, TOOLS).start().pid}/cwd") for one in (host, later))
+    assert first == second
 
 
 def cut_to(dtype, array):

@@ -47,7 +47,9 @@ class Worker:
                     stdout=log,
                     stderr=log,
                     bufsize=0,
-                    cwd=self._work,
+                    # The same in every run, because the folder's path is compiled into TensorRT-RTX's kernels, and the
+                    # driver's cache of them would otherwise never be hit.
+                    cwd=self._work.parent,
                     env={**clean_variables(), **self._variables},
                 )
         return self._process
