@@ -128,6 +128,13 @@ def test_the_usual_result_wins_over_odd_ones():
     assert usual_and_odd(results(1, 1, 1, 1, NAN), thorough=True)[1] is not None
 
 
+def test_an_engine_that_is_right_only_after_a_rest_shows_both_its_result_and_its_fault(monkeypatch):
+    errors = [itertools.chain([1], itertools.count(2))]
+    monkeypatch.setattr("time.sleep", lambda seconds: errors.append(itertools.count(0)))
+    usual, odd = usual_and_odd(lambda: {"y": np.array([next(errors[-1])], np.float32)}, thorough=False)
+    assert (usual["y"][0], odd["y"][0]) == (0, 4)
+
+
 def test_a_tolerance_for_one_output_outranks_the_general_one(see):
     chosen = ModelSettings(atol=0, tolerances={"y": Tolerance(atol=2)})
     assert see.judge(see.comparison([1], [2], settings=chosen)).verdict == "compatible"

@@ -2,6 +2,8 @@
 
 Under TensorRT-RTX on Hopper, ResNet-50 gives a wrong answer in anything from none to all of its inferences, each time
 a different one, and most often while another process uses the GPU. A single run would blame that on the upgrade.
+Back to back the errors grow, and after a rest the answer is right again. So the runs are back to back until the fault
+has shown, and rested while the usual result is sought.
 """
 
 import time
@@ -17,6 +19,7 @@ Outputs = dict[str, Array]
 _FEWEST_RUNS = 3
 _THOROUGH_SECONDS = 1.0
 _OTHERS_KEPT = 4
+_REST_SECONDS = 0.005
 
 
 def usual_and_odd(infer: Callable[[], Outputs], *, thorough: bool) -> tuple[Outputs, Outputs | None]:
@@ -33,8 +36,10 @@ def usual_and_odd(infer: Callable[[], Outputs], *, thorough: bool) -> tuple[Outp
         counts[key] += 1
         if len(kept) < _OTHERS_KEPT or counts.most_common(1)[0][0] == key:
             kept.setdefault(key, outputs)
-        if len(counts) > _OTHERS_KEPT and counts.most_common(1)[0][1] >= _FEWEST_RUNS:
-            break  # Both the usual result and its unreliability are established.
+        if len(counts) > _OTHERS_KEPT:  # That it is unreliable is established.
+            if counts.most_common(1)[0][1] >= _FEWEST_RUNS:
+                break
+            time.sleep(_REST_SECONDS)
     usual = kept.pop(max(kept, key=counts.__getitem__))
     return usual, max(kept.values(), key=lambda other: _distance(usual, other), default=None)
 
