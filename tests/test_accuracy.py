@@ -8,7 +8,7 @@ from observing import TRUTH, flipped, noise, off, with_engines
 from trtcompat.protocol import Step
 from trtcompat.protocol.values import OutputKind, Port
 from trtcompat.report import render_files
-from trtcompat.store.observations import Score
+from trtcompat.store.observations import Conversion, File, Score
 from trtcompat.store.settings import Check, ModelSettings, Tolerance
 from trtcompat.worker.inspecting import count_precisions
 
@@ -62,6 +62,29 @@ SAME, CHANGED, UNKNOWN = "compatible", "breaks outputs-changed", "incomplete out
 def test_errors_are_held_to_the_old_error_and_to_rounding(see, old, new, rounding, precisions, expected):
     rounded = None if rounding is None else off(rounding, 3)
     assert outcome(see, off(old, 1), off(new, 2), TRUTH, rounded=rounded, precisions=precisions) == expected
+
+
+@pytest.mark.parametrize(
+    ("release", "old", "new", "rounding", "precision", "expected"),
+    [
+        ("8.5.3.1", 4.3e-5, 9.5e-5, 4.9e-5, "tf32", SAME),  # As two builds of BlazeFace differ.
+        ("10.16.1.11", 1.5e-4, 4.4e-4, 2e-4, "tf32", SAME),
+        ("10.16.1.11", 1.5e-4, 5.4e-4, 2e-4, "tf32", CHANGED),  # Beyond one truncation.
+        ("10.16.1.11", 4.3e-5, 1.7e-4, 4.9e-5, "tf32", CHANGED),  # Beyond three times rounding.
+        ("10.16.1.11", 5e-4, 1.3e-3, 5e-4, "tf32", CHANGED),
+        ("10.16.1.11", 4.3e-5, 9.5e-5, 4.9e-5, "fp16", CHANGED),
+        ("rtx-1.6.1.120", 4.3e-5, 9.5e-5, 4.9e-5, "tf32", CHANGED),
+    ],
+)
+def test_a_builder_that_times_tf32_kernels_may_pick_one_that_truncates(
+    see, release, old, new, rounding, precision, expected
+):
+    seen = see.comparison(off(old, 1), off(new, 2), TRUTH, rounded=off(rounding, 3), precisions=(precision,) * 2)
+    source, target = (
+        replace(side, environment=replace(side.environment, release=release)) for side in (seen.source, seen.target)
+    )
+    report = see.judge(replace(seen, source=source, target=target))
+    assert " ".join([report.verdict, *(one.rule for one in report.findings)]) == expected
 
 
 @pytest.mark.parametrize("rounding", [1e-3, None])
@@ -226,6 +249,17 @@ def test_detections_are_matched_as_rows(see, new, expected):
     }
     kinds = dict.fromkeys(new, OutputKind.DETECTIONS)
     assert outcome(see, detections(1), new, detections(0), kinds=kinds, **options) == expected
+
+
+def test_a_conversion_that_moves_boxes_on_the_cpu_is_the_cause_of_lost_rows_in_the_engine(see):
+    truth = detections(0)
+    options = {"rounded": detections(3), "precisions": HALF, "kinds": dict.fromkeys(truth, OutputKind.DETECTIONS)}
+    seen = see.comparison(detections(1), detections(2, range(30)), truth, **options)
+    on_cpu = see.comparison(truth, detections(0, moved=5), truth, **options)
+    converted = replace(seen.model.target, file=File("converted.onnx", "1" * 64))
+    conversion = Conversion(on_cpu.source, on_cpu.target, on_cpu.reference, on_cpu.roundings)
+    (found,) = see.judge(replace(seen, model=replace(seen.model, target=converted), conversion=conversion)).findings
+    assert (found.rule, "the conversion is the cause" in found.message) == ("outputs-changed", True)
 
 
 def test_nonzeros_columns_are_matched_as_a_set(see):

@@ -80,13 +80,13 @@ def _judge_output(on_cpu: Pair, one: Assessment, metric: MetricJudgement) -> Ite
 def _beside_the_engines(pair: Pair, on_cpu: Pair, assessments: list[Assessment]) -> Iterator[Item]:
     """An output that has changed in the engines too is reported by the outputs check, which names the conversion."""
     in_engines, metric = assess_outputs(pair.blobs, pair.seen), judge_metric(pair)
-    changed = {one.name for one in in_engines if one.decision.change is Change.FOUND}
+    changed = {name for one in in_engines if one.decision.change is Change.FOUND for name in one.outputs}
     for one in assessments:
-        if one.decision.change is Change.FOUND and one.name not in changed:
+        if one.decision.change is Change.FOUND and changed.isdisjoint(one.outputs):
             message = f"{_difference(on_cpu, one)}. The engine of {pair.new} does not show it, but another engine may"
             yield pair.finding("conversion-differs", WARNING, message)
     for one in in_engines:
-        if one.name not in changed and not metric.accepts(one.outputs):
+        if changed.isdisjoint(one.outputs) and not metric.accepts(one.outputs):
             yield from _too_coarse(pair, one)
 
 

@@ -138,7 +138,7 @@ def _change(pair: Pair, one: Assessment, *, is_accepted: bool) -> Item:
 
 def _is_caused_by_the_conversion(pair: Pair, one: Assessment) -> bool:
     on_cpu = assess_conversion(pair.blobs, pair.seen)
-    return any(other.name == one.name and other.decision.change is Change.FOUND for other in on_cpu)
+    return any(other.decision.change is Change.FOUND and set(other.outputs) & set(one.outputs) for other in on_cpu)
 
 
 def _who_is_right(pair: Pair, one: Assessment) -> str:

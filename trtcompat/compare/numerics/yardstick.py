@@ -17,6 +17,7 @@ _TIMES_WHEN_MORE_LAYERS_ARE_LOWERED = 4
 _TIMES_FOR_A_CONVERSION = 6  # For each doubling of the typical error.
 _TIMES_THE_ESTIMATE_BESIDE_A_LIKE_ENGINE = 1.25
 _LIKE_ENGINE_ROUNDS_FROM = 0.25
+_ONE_TF32_TRUNCATION = 2**-11  # Half of the last of its ten bits, relative to the value.
 _WORST_VALUE_SLACK, _WRONG_SLACK = 2, 3
 _FEW_VALUES, _FEW_VALUES_SLACK = 10, 10
 _MOST_LABELS_THAT_TIES_MOVE = 0.6
@@ -40,6 +41,8 @@ class Engine:
     """The distance from the reference to the rounding estimate for these precisions, if one was made."""
     near_ties: int | None = None
     """How many labels change when that rounding is made many times coarser."""
+    has_timed_kernels: bool = False
+    """Whether its builder chose the kernels by timing them, so that another build can get others."""
 
     @property
     def level(self) -> Level:
@@ -91,7 +94,7 @@ def _further_than(suspect: Engine, other: Engine, between: Series, times: float,
     other_rounds = pooled(other.error).rms >= _LIKE_ENGINE_ROUNDS_FROM * pooled(rounding).rms
     times_rounding = level.times_the_estimate
     if other_rounds and suspect.precisions == other.precisions and times == _TIMES_THE_OLD_ERROR:
-        times_rounding = _TIMES_THE_ESTIMATE_BESIDE_A_LIKE_ENGINE
+        times_rounding = _times_beside_a_like_engine(suspect, pooled(rounding))
     if suspect.rounding is None:
         times = max(times, _times_without_an_estimate(suspect, other))
     decision = _exceeds(suspect.error, [(times * slack, other.error), (times_rounding * slack, rounding)])
@@ -99,6 +102,18 @@ def _further_than(suspect: Engine, other: Engine, between: Series, times: float,
     if decision.change and suspect.rounding is None and is_all_but_exact:
         return replace(decision, change=min(decision.change, _without_a_guide(suspect, between, slack).change))
     return decision
+
+
+def _times_beside_a_like_engine(suspect: Engine, rounding: Distance) -> float:
+    """How many times rounding an engine may err, when the other has the same precisions and does round.
+
+    A TF32 kernel that truncates its operands errs always in one direction, which no sum averages out as it does the
+    estimate's errors. So where timing picks the kernels, an error within one truncation gets the wider limit.
+    """
+    if not (suspect.has_timed_kernels and suspect.level is TF32 and rounding.relative):
+        return _TIMES_THE_ESTIMATE_BESIDE_A_LIKE_ENGINE
+    times = min(_ONE_TF32_TRUNCATION / rounding.relative, TF32.times_the_estimate)
+    return max(times, _TIMES_THE_ESTIMATE_BESIDE_A_LIKE_ENGINE)
 
 
 def _times_without_an_estimate(suspect: Engine, other: Engine) -> float:
