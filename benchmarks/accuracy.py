@@ -9,6 +9,7 @@ only if --full names an environment or a release of full TensorRT. Polygraphy mu
 import argparse
 import itertools
 import json
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -93,7 +94,9 @@ def check(pair: Pair, models: Path, work: Path, options: list[str]) -> Result:
     ]
     command += ["--inputs", models / f"{pair.model}.npz", "--checks", "outputs", "--out", out, *options]
     command += ["--to-model", work / f"{pair.model}.{pair.new_file}.onnx"] if pair.new_file != pair.old_file else []
-    run([*command, *(["--precision", pair.precision] if pair.precision else [])], ok=(0, 1, 3))
+    summary = run([*command, *(["--precision", pair.precision] if pair.precision else [])], ok=(0, 1, 3))
+    if json.loads((out / "report.json").read_text())["depth"] != "execute":
+        sys.exit(f"{pair.model}, {pair.label}: its engines did not run, so there is nothing to measure.\n{summary}")
     return read_result(pair, out)
 
 

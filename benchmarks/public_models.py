@@ -1,4 +1,4 @@
-"""Download nine public pretrained models and export them for the accuracy benchmark.
+"""Download ten public pretrained models and export them for the accuracy benchmark.
 
     python benchmarks/public_models.py DIR [NAME ...]
 
@@ -49,6 +49,11 @@ SENTENCES = [
 TEXT_LINES = [(10, 36), (47, 68), (65, 86), (82, 104), (99, 123), (115, 140)]
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SCORE_THRESHOLD, IOU_THRESHOLD, MOST_DETECTIONS = 0.1, 0.5, 100
+DETECTIONS = {
+    "boxes": (TensorProto.FLOAT, ["n", 4]),
+    "scores": (TensorProto.FLOAT, ["n"]),
+    "labels": (TensorProto.INT64, ["n"]),
+}
 
 
 class Builder:
@@ -204,10 +209,9 @@ def text_recogniser() -> Export:
     return paddle_ocr("ch_PP-OCRv4_rec", text_crops(320, starts=[4])[:4])
 
 
-def selfie_segmenter() -> Export:
-    """Translate MediaPipe's TensorFlow Lite model, and label each pixel as background (0) or person (1)."""
-    path = packaged("mediapipe", "mediapipe/modules/selfie_segmentation/selfie_segmentation.tflite")
-    source = tflite.Model.GetRootAs(path.read_bytes())
+def from_mediapipe(module: str) -> tuple[Builder, list[str]]:
+    """Translate one of MediaPipe's TensorFlow Lite models. Also returns the names of its outputs."""
+    source = tflite.Model.GetRootAs(packaged("mediapipe", f"mediapipe/modules/{module}.tflite").read_bytes())
     graph = source.Subgraphs(0)
     net = Builder()
     names, weights = {graph.Inputs(0): net.image_input()}, {}
@@ -219,9 +223,14 @@ def selfie_segmenter() -> Export:
             stored = source.Buffers(first.Buffer()).DataAsNumpy().view(np.float16)
             weights[output] = floats(stored.reshape(first.ShapeAsNumpy()))
         else:
-            growth = graph.Tensors(output).Shape(1) / first.Shape(1)
-            names[output] = translate_layer(net, kind, [(names | weights).get(i) for i in inputs], growth)
-    person = names[graph.Outputs(0)]
+            shapes = first.ShapeAsNumpy(), graph.Tensors(output).ShapeAsNumpy()
+            names[output] = translate_layer(net, kind, [(names | weights).get(i) for i in inputs], *shapes)
+    return net, [names[output] for output in graph.OutputsAsNumpy()]
+
+
+def selfie_segmenter() -> Export:
+    """Label each pixel as background (0) or person (1)."""
+    net, (person,) = from_mediapipe("selfie_segmentation/selfie_segmentation")
     both = net.add("Concat", net.add("Sub", floats(1), person), person, axis=1)
     net.add("ArgMax", both, axis=1, keepdims=0, output="labels")
     astronaut, cameraman = picture("astronaut.png"), picture("camera.png")
@@ -230,12 +239,36 @@ def selfie_segmenter() -> Export:
     return frozen(net.finish(labels=(TensorProto.INT64, None)), {"image": images})
 
 
-def translate_layer(net: Builder, kind: str, inputs: list, growth: float) -> str:
-    """Append one layer of the selfie segmenter in NCHW. `growth` is its output's height over its input's.
+def face_detector() -> Export:
+    """BlazeFace with its boxes decoded and NonMaxSuppression. Each row says which image it was found in."""
+    net, (regressions, logits) = from_mediapipe("face_detection/face_detection_short_range")
+    # A box is its centre, relative to that of its cell, and its size, all in pixels.
+    anchors = [
+        ((x + 0.5) * stride, (y + 0.5) * stride, 0, 0)
+        for stride, per_cell in ((8, 2), (16, 6))
+        for y, x, _ in np.ndindex(128 // stride, 128 // stride, per_cell)
+    ]
+    boxes = net.add("Add", net.add("Slice", regressions, ints([0]), ints([4]), ints([2])), floats([anchors]))
+    scores = net.add("Reshape", net.add("Sigmoid", logits), ints([0, 1, -1]))
+    limits = ints([MOST_DETECTIONS]), floats([IOU_THRESHOLD]), floats([0.5])
+    selected = net.add("NonMaxSuppression", boxes, scores, *limits, center_point_box=1)
+    net.add("Gather", selected, ints(0), axis=1, output="labels")
+    net.add("GatherND", boxes, net.add("Gather", selected, ints([0, 2]), axis=1), output="boxes")
+    net.add("GatherND", scores, selected, output="scores")
+    # The first hundred of scikit-image's crops from Labeled Faces in the Wild are faces. Four make one image.
+    faces = np.load(packaged("scikit-image", "skimage/data/lfw_subset.npy"))[:64].reshape(16, 2, 2, 25, 25)
+    sheets = np.pad(faces, [(0, 0)] * 3 + [(5, 5)] * 2, constant_values=0.5).swapaxes(2, 3).reshape(16, 70, 70)
+    images = batch([Image.fromarray(np.uint8(sheet * 255)).convert("RGB").resize((128, 128)) for sheet in sheets])
+    net.graph.input[0].CopyFrom(describe("image", images))
+    return net.finish(**DETECTIONS), {"image": images}
 
-    This is no general translator: that model's pools are all global, and it has no fused activations.
+
+def translate_layer(net: Builder, kind: str, inputs: list, before: np.ndarray, after: np.ndarray) -> str:
+    """Append one layer in NCHW, given the NHWC shapes of its first input and of its output.
+
+    This is no general translator: it knows each layer only as the segmenter and the face detector use it.
     """
-    x = inputs[0]
+    x, growth = inputs[0], after[1] / before[1]
     match kind:
         case "CONV_2D" | "DEPTHWISE_CONV_2D":
             depthwise = kind == "DEPTHWISE_CONV_2D"
@@ -251,6 +284,14 @@ def translate_layer(net: Builder, kind: str, inputs: list, growth: float) -> str
             return net.add("Mul", x, net.add("HardSigmoid", x, alpha=1 / 6, beta=0.5))
         case "RESIZE_BILINEAR":
             return net.add("Resize", x, "", floats([1, 1, growth, growth]), mode="linear")
+        case "MAX_POOL_2D":
+            return net.add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+        case "PAD":
+            return net.add("Pad", x, ints([0, 0, 0, 0, 0, after[3] - before[3], 0, 0]))
+        case "RESHAPE":
+            return net.add("Reshape", net.add("Transpose", x, perm=[0, 2, 3, 1]), ints([0, *after[1:]]))
+        case "CONCATENATION":
+            return net.add("Concat", *inputs, axis=1)
     same = {"ADD": "Add", "AVERAGE_POOL_2D": "GlobalAveragePool", "LOGISTIC": "Sigmoid", "MUL": "Mul", "RELU": "Relu"}
     return net.add(same[kind], *inputs)
 
@@ -330,10 +371,7 @@ def layout_detector() -> Export:
     net.add("Gather", net.add("Reshape", boxes, ints([-1, 4])), rows, output="boxes")
     positions = net.add("Add", net.add("Mul", rows, ints([10])), labels)
     net.add("Gather", net.add("Reshape", scores, ints([-1])), positions, output="scores")
-    model = net.finish(
-        boxes=(TensorProto.FLOAT, ["n", 4]), scores=(TensorProto.FLOAT, ["n"]), labels=(TensorProto.INT64, ["n"])
-    )
-    return model, feeds
+    return net.finish(**DETECTIONS), feeds
 
 
 def layout_detector_with_plugin() -> onnx.ModelProto:
@@ -386,6 +424,7 @@ MODELS = [
     PublicModel("minilm", "text transformer", "sentence-transformers/all-MiniLM-L6-v2, as exported by Xenova", minilm),
     PublicModel("dinov2", "vision transformer", "facebook/dinov2-small", dinov2),
     PublicModel("magika-top5", "top-k", "Google Magika standard_v3_3, from magika", magika_top5),
+    PublicModel("face-detector", "detector", "Google BlazeFace short range, from mediapipe", face_detector, True),
     DETECTOR,
 ]
 

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import networks
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -50,6 +51,25 @@ def convolutions(path: Path, *, gain: float = 1, unbuildable: bool = False) -> P
     return path
 
 
+def resnet50_refused_halfway(folder: Path) -> tuple[Path, Path]:
+    """Its first layer, which is quick to build, and the whole with a node in the middle that does not build."""
+    model = onnx.load(networks.resnet50(whole := folder / "resnet50.onnx"))
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.shape.dim[0].dim_param = "batch"
+    model = onnx.shape_inference.infer_shapes(model)
+    graph = model.graph
+    first = folder / "first_layer.onnx"
+    onnx.save(onnx.utils.Extractor(model).extract_model(["x"], list(graph.node[1].output)), first)
+    index = len(graph.node) // 2
+    middle = next(value for value in graph.value_info if value.name == graph.node[index].output[0])
+    one_image = [1, *(size.dim_value for size in middle.type.tensor_type.shape.dim[1:])]
+    graph.initializer.append(numpy_helper.from_array(np.array(one_image), "one_image"))
+    graph.node[index].output[0] = "batch_of_two"
+    graph.node.insert(index + 1, helper.make_node("Reshape", ["batch_of_two", "one_image"], [middle.name], "refused"))
+    onnx.save(model, whole)
+    return first, whole
+
+
 def time_search(model: Path, changed: Path, release: str, options: Options, *, share: bool) -> float:
     """The seconds that `check` spends searching, with or without the shared timings."""
     spent = []
@@ -69,7 +89,9 @@ def time_search(model: Path, changed: Path, release: str, options: Options, *, s
         )
     cached_engine.locate_failure, tracing.Tracer.trace = timed(locate), timed(trace)
     try:
-        settings = {"to_model": str(changed), "shapes": {"t0": (2, 3, 64, 64)}}
+        (image,) = onnx.load(model).graph.input
+        shape = (2, *(size.dim_value for size in image.type.tensor_type.shape.dim[1:]))
+        settings = {"to_model": str(changed), "shapes": {image.name: shape}}
         choices = ModelChoices("divergence", settings, fresh=True)
         answers = check([model], release, release, choices, options).report.models[0].answers
     finally:
@@ -87,12 +109,14 @@ def main() -> None:
     given = parser.parse_args()
     options = Options(load_matrix(given.matrix), out=None)
     with tempfile.TemporaryDirectory() as name:
-        model = convolutions(Path(name, "model.onnx"))
-        for what, changed in (
-            ("divergence", convolutions(Path(name, "changed.onnx"), gain=1.5)),
-            ("failing node", convolutions(Path(name, "unbuildable.onnx"), unbuildable=True)),
+        small = convolutions(Path(name, "model.onnx"))
+        for what, model, changed in (
+            ("failing node in ResNet-50", *resnet50_refused_halfway(Path(name))),
+            ("failing node in five convolutions", small, convolutions(Path(name, "refused.onnx"), unbuildable=True)),
+            ("divergence in five convolutions", small, convolutions(Path(name, "changed.onnx"), gain=1.5)),
         ):
-            alone, shared = (time_search(model, changed, given.release, options, share=one) for one in (False, True))
+            # In this order, whatever is slow only the first time counts against sharing.
+            shared, alone = (time_search(model, changed, given.release, options, share=one) for one in (True, False))
             state(f"Search for a {what}, without / with shared timings", alone, shared, "at least 2")
 
 
