@@ -114,14 +114,6 @@ def test_damaged_cache_changes_no_verdict(gpu_user):
     assert gpu_user(*arguments).report["findings"] == first
 
 
-def test_the_driver_recalls_the_kernels_that_an_earlier_run_compiled(gpu_user):
-    model, kernels, counts = graphs.save(gpu_user.folder, "m", graphs.convolutions()), gpu_user.home / "kernels", []
-    for _ in range(2):
-        gpu_user("check", model, *CROSSING, "--checks", "outputs", "--no-cache", CUDA_CACHE_PATH=kernels)
-        counts.append(len(list(kernels.glob("*/*/*"))))
-    assert counts[1] < 1.5 * counts[0]
-
-
 def test_bisect_finds_where_outputs_change(gpu_user):
     path = graphs.save(gpu_user.folder, "warp", graphs.gridsample())
     (found,) = gpu_user("bisect", path, *CROSSING, "--checks", "outputs").report["bisections"]

@@ -1,5 +1,6 @@
 """The few CUDA calls that trtcompat makes. Addresses, streams and events are plain integers."""
 
+import contextlib
 import ctypes
 import functools
 import importlib
@@ -50,6 +51,14 @@ def why_no_gpu() -> str:
 def start() -> None:
     """Create the device's context now, rather than inside the first call that needs it."""
     _call("cudaFree", 0)
+
+
+def start_driver() -> None:
+    """The slow part of `start`, if there is a GPU. It loads only the driver, so TensorRT can load meanwhile."""
+    with contextlib.suppress(OSError):
+        driver = ctypes.CDLL("libcuda.so.1")
+        if driver.cuInit(0) == 0:
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
 
 
 def malloc(size: int) -> int:

@@ -38,6 +38,9 @@ def _start(release: str = "", bindings_only: str = "") -> None:
     from trtcompat.releases import Release
     from trtcompat.runtime import bindings, cuda, lines
 
+    if not bindings_only:
+        threading.Thread(target=cuda.start_driver, daemon=True).start()
+
     def start_cuda() -> None:
         with contextlib.suppress(TrtCompatError):  # The first job that needs CUDA meets the same error, and reports it.
             if not cuda.why_no_gpu():

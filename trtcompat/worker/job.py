@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import mmap
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -37,6 +38,11 @@ class Job:
 
     def read_bytes(self, blob: Blob) -> bytes:
         return (self.folder / blob).read_bytes()
+
+    def map_bytes(self, blob: Blob) -> mmap.mmap:
+        """As `read_bytes`, without the copy, for a large file that is not empty."""
+        with (self.folder / blob).open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def write_bytes(self, content: Any) -> Blob:
         """Return a file name, which the controller replaces by the content's digest."""

@@ -81,7 +81,7 @@ def _failure(step: Step, error: TrtCompatError, *, cacheable: bool) -> Failure:
 def _deserialize(file: EngineFile, job: Job, allocator: Any = None) -> Any:
     line = detect()
     load_plugins(line, file.plugins, Step.LOAD_ERROR)
-    return load_engine(line, job.read_bytes(file.plan), allocator=allocator, host_code=file.version_compatible)
+    return load_engine(line, job.map_bytes(file.plan), allocator=allocator, host_code=file.version_compatible)
 
 
 def _describe(file: EngineFile, job: Job) -> EngineDescription:
