@@ -251,6 +251,49 @@ def test_detections_are_matched_as_rows(see, new, expected):
     assert outcome(see, detections(1), new, detections(0), kinds=kinds, **options) == expected
 
 
+def with_boxes_moved(found, count, pixels):
+    return {**found, "boxes": found["boxes"] + np.float32(pixels) * (np.arange(len(found["boxes"])) < count)[:, None]}
+
+
+REORDERED = detections(4, [*range(0, 60, 2), *range(1, 60, 2)])
+WITH_NEIGHBOURS = with_boxes_moved(detections(4), 2, 1.5)
+
+
+@pytest.mark.parametrize(
+    ("new", "under_magnified_rounding", "expected"),
+    [
+        (detections(2, [1, 0, *range(2, 60)]), REORDERED, SAME),
+        (detections(2, range(58)), REORDERED, CHANGED),
+        (with_boxes_moved(detections(2), 1, 8), REORDERED, CHANGED),
+        (with_boxes_moved(detections(2), 2, 8), WITH_NEIGHBOURS, SAME),
+        (with_boxes_moved(detections(2), 3, 8), WITH_NEIGHBOURS, CHANGED),
+    ],
+)
+def test_near_ties_explain_only_as_many_lost_or_moved_rows_as_they_replace(
+    see, new, under_magnified_rounding, expected
+):
+    options = {"rounded": detections(3), "coarse": [under_magnified_rounding, detections(5)], "precisions": HALF}
+    kinds = dict.fromkeys(new, OutputKind.DETECTIONS)
+    assert outcome(see, detections(1), new, detections(0), kinds=kinds, **options) == expected
+
+
+def test_a_row_whose_score_has_moved_with_its_box_is_no_near_tie(see):
+    options = {"rounded": detections(3), "coarse": [WITH_NEIGHBOURS, detections(5)], "precisions": HALF}
+    new = with_boxes_moved(detections(2), 1, 8)
+    new["scores"][0] += 0.02
+    kinds = dict.fromkeys(new, OutputKind.DETECTIONS)
+    assert outcome(see, detections(1), new, detections(0), kinds=kinds, **options) == CHANGED
+
+
+def test_a_neighbours_box_stands_out_even_if_the_scores_err_far_more_than_the_boxes(see):
+    def found(seed):
+        return {**detections(seed), "scores": off(4e-3, seed, detections(0)["scores"])}
+
+    options = {"rounded": found(3), "coarse": [detections(4, range(57)), detections(5)], "precisions": HALF}
+    kinds = dict.fromkeys(found(1), OutputKind.DETECTIONS)
+    assert outcome(see, found(1), with_boxes_moved(found(2), 1, 8), detections(0), kinds=kinds, **options) == SAME
+
+
 def test_a_conversion_that_moves_boxes_on_the_cpu_is_the_cause_of_lost_rows_in_the_engine(see):
     truth = detections(0)
     options = {"rounded": detections(3), "precisions": HALF, "kinds": dict.fromkeys(truth, OutputKind.DETECTIONS)}

@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from trtcompat.compare.numerics import detections, yardstick
+from trtcompat.compare.numerics.detections import Replacing
 from trtcompat.compare.numerics.distances import Distance, Series, label_distance, pooled, value_distance
 from trtcompat.compare.numerics.levels import rounding_precisions
 from trtcompat.compare.numerics.outputs import OutputDiff, compare_outputs, is_within, worst_mismatches
@@ -23,6 +24,7 @@ from trtcompat.store.settings import Tolerance
 
 Outputs = Mapping[str, Tensors]
 """By case."""
+_PartOfRows = Callable[[detections.RowDistances], Distance]
 _SMALL_VALUE_BANDS = (1.0, 100.0)
 _BAND_SEPARATION, _BAND_SLACK, _BAND_FLOOR = 16, 3, 1e-2
 
@@ -222,17 +224,40 @@ class _Assessor:
         if not (names and all(fits(self._old[case], self._new[case]) for case in cases)):
             return names or candidates, []
 
-        def measure(a: Tensors, b: Tensors) -> detections.RowDistances:
-            layout = tuple((name, a[name], b[name], name in in_columns) for name in names)
-            return _row_distances(self._blobs, layout, rank)
+        def measured(part: _PartOfRows, replacing: Replacing) -> tuple[Engine, Engine, Series]:
+            def measure(a: Tensors, b: Tensors) -> Distance:
+                layout = tuple((name, a[name], b[name], name in in_columns) for name in names)
+                return part(_row_distances(self._blobs, layout, rank, replacing))
 
-        rows = self._engines(names, lambda a, b: measure(a, b).rows, fits)
-        found = [Assessment(tuple(names), OutputKind.DETECTIONS, yardstick.decide_labels(*rows), *rows)]
-        for name in (name for name in names if name in floats):
-            values = self._engines(names, lambda a, b, name=name: measure(a, b).values[name], fits)  # type: ignore[misc]
-            decision = yardstick.decide_values(*values)
-            found.append(Assessment((name,), OutputKind.VALUES, decision, *values, is_of_matched_rows=True))
-        return names, found
+            return self._engines(names, measure, fits)
+
+        return names, _assess_rows(names, floats, measured)
+
+
+def _assess_rows(
+    names: list[str], floats: set[str], measured: Callable[[_PartOfRows, Replacing], tuple[Engine, Engine, Series]]
+) -> list[Assessment]:
+    """A tie that only reorders rows explains no row that is lost or has moved, so the rows are also judged as a set."""
+    old, new, _ = measured(lambda rows: rows.members, detections.UNDER_MAGNIFIED_ROUNDING)
+    ties = None if old.near_ties is None or new.near_ties is None else max(old.near_ties, new.near_ties)
+    replacing = Replacing(most_rows=ties)
+
+    def count(part: _PartOfRows) -> Assessment:
+        old, new, between = measured(part, replacing)
+        if ties is not None:
+            old, new = (replace(one, near_ties=max(one.near_ties or 0, ties)) for one in (old, new))
+        decision = yardstick.decide_labels(old, new, between)
+        return Assessment(tuple(names), OutputKind.DETECTIONS, decision, old, new, between)
+
+    counted = [count(lambda rows: rows.rows)]
+    if ties is not None:
+        counted.append(count(lambda rows: rows.members))
+    found = [max(counted, key=lambda one: one.decision.change)]
+    for name in (name for name in names if name in floats):
+        values = measured(lambda rows, name=name: rows.values[name], replacing)  # type: ignore[misc]
+        decision = yardstick.decide_values(*values)
+        found.append(Assessment((name,), OutputKind.VALUES, decision, *values, is_of_matched_rows=True))
+    return found
 
 
 def _among_small_values(
@@ -276,7 +301,7 @@ def _distance(blobs: Blobs, a: Tensor, b: Tensor, as_labels: bool, corner: Shape
 
 @functools.lru_cache(maxsize=1024)
 def _row_distances(
-    blobs: Blobs, layout: tuple[tuple[str, Tensor, Tensor, bool], ...], rank: int
+    blobs: Blobs, layout: tuple[tuple[str, Tensor, Tensor, bool], ...], rank: int, replacing: Replacing
 ) -> detections.RowDistances:
     def rows(tensor: Tensor, in_columns: bool) -> NDArray[Any]:
         array = load(blobs, tensor)
@@ -285,4 +310,5 @@ def _row_distances(
     return detections.row_distances(
         {name: rows(a, in_columns) for name, a, _, in_columns in layout},
         {name: rows(b, in_columns) for name, _, b, in_columns in layout},
+        replacing,
     )

@@ -20,13 +20,30 @@ Rows = dict[str, NDArray[Any]]
 MOST_ROWS = 4096
 """Of floats, for one image. Matching them takes memory for each pair."""
 _FURTHEST_MATCH = 0.1
-_TIMES_THE_USUAL_DISTANCE = 10
+
+
+@dataclass(frozen=True)
+class Replacing:
+    """When a row that has moved much further than the rest is taken for a neighbour that won a near tie with it.
+
+    Any other move counts as an error in its values.
+    """
+
+    most_rows: int | None = None
+    """For one image."""
+    times_the_usual_move: float = 10
+
+
+UNDER_MAGNIFIED_ROUNDING = Replacing(times_the_usual_move=4)
+"""Every row moves further then, but the neighbour is no further away, so it stands out less."""
 
 
 @dataclass(frozen=True)
 class RowDistances:
     rows: Distance
     """Counts the rows that are missing, added, have another label, or are out of order with no tie to explain it."""
+    members: Distance
+    """The same, whatever their order."""
     values: dict[str, Distance]
     """For each output of floats, over the rows that both lists have."""
 
@@ -43,21 +60,30 @@ def as_rows(array: NDArray[Any], rank: int) -> NDArray[Any]:
     return array.reshape(math.prod(shape[: rank - 1]), shape[rank - 1], math.prod(shape[rank:]))
 
 
-def row_distances(expected: Rows, actual: Rows) -> RowDistances:
+def row_distances(expected: Rows, actual: Rows, replacing: Replacing) -> RowDistances:
     floats = [name for name, array in expected.items() if array.dtype.kind not in "iub"]
-    rows, values = Distance(), dict.fromkeys(floats, Distance())
+    # A neighbour that wins a near tie has another box and all but the same score, so its score is still compared.
+    boxes = [name for name in floats if expected[name].shape[2] > 1] or floats
+    rows, members, values = Distance(), Distance(), dict.fromkeys(floats, Distance())
     for image in range(len(next(iter(expected.values())))):
         old, new = ({name: array[image] for name, array in side.items()} for side in (expected, actual))
-        here, there = _match_by_distance(old, new, floats) if floats else _match_equal(old, new)
+        here, there = paired = _match_by_distance(*_scaled(old, new, floats)) if floats else _match_equal(old, new)
+        if boxes:
+            before, after = _scaled(old, new, boxes)
+            replaced = _replaced(before[here], after[there], replacing)
+            here, there = np.delete(here, replaced), np.delete(there, replaced)
         for name in floats:
-            values[name] += value_distance([old[name][here]], [new[name][there]])
+            old_rows, new_rows = (here, there) if name in boxes else paired
+            values[name] += value_distance([old[name][old_rows]], [new[name][new_rows]])
         relabelled = np.zeros(len(here), bool)
         for name in old.keys() - set(floats):
             relabelled |= (old[name][here] != new[name][there]).any(axis=1)
         total = max(len(next(iter(side.values()))) for side in (old, new))
         out_of_order = int(np.count_nonzero((np.diff(there) < 0) & ~_tied_neighbours(old, new, floats, here, there)))
-        rows += differing(min(total - len(here) + int(relabelled.sum()) + out_of_order, total), total)
-    return RowDistances(rows, values)
+        changed = total - len(here) + int(relabelled.sum())
+        rows += differing(min(changed + out_of_order, total), total)
+        members += differing(changed, total)
+    return RowDistances(rows, members, values)
 
 
 def _tied_neighbours(
@@ -82,15 +108,19 @@ def _match_equal(old: Rows, new: Rows) -> tuple[NDArray[np.intp], NDArray[np.int
     return here, there
 
 
-def _match_by_distance(old: Rows, new: Rows, floats: list[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Pair the rows that are each other's nearest, unless they are much further apart than such pairs usually are."""
+def _scaled(old: Rows, new: Rows, names: list[str]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """These outputs side by side, so that each weighs the same whatever its width and its scale."""
     before, after = [], []
-    for name in floats:  # Each output weighs the same, whatever its width and its scale.
+    for name in names:
         a, b = (np.nan_to_num(side[name].astype(np.float64), posinf=0, neginf=0) for side in (old, new))
-        size = math.sqrt(np.square(a).sum() / max(len(a), 1) * len(floats)) or 1
+        size = math.sqrt(np.square(a).sum() / max(len(a), 1) * len(names)) or 1
         before.append(a / size)
         after.append(b / size)
-    a, b = np.hstack(before), np.hstack(after)
+    return np.hstack(before), np.hstack(after)
+
+
+def _match_by_distance(a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Pair the rows that are each other's nearest, unless they are far apart all the same."""
     if not (len(a) and len(b)):
         return np.zeros(0, np.intp), np.zeros(0, np.intp)
     squares = np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
@@ -98,7 +128,13 @@ def _match_by_distance(old: Rows, new: Rows, floats: list[str]) -> tuple[NDArray
     squares += 1e-13 * np.abs(np.arange(len(a))[:, None] - np.arange(len(b)))
     nearest = squares.argmin(axis=1)
     here = np.flatnonzero(squares.argmin(axis=0)[nearest] == np.arange(len(a)))
-    gaps = np.linalg.norm(a[here] - b[nearest[here]], axis=1)
-    usual = np.median(gaps[gaps > 0]) if gaps.any() else 0
-    here = here[gaps <= min(_FURTHEST_MATCH, max(_TIMES_THE_USUAL_DISTANCE * usual, 1e-4))]
+    here = here[np.linalg.norm(a[here] - b[nearest[here]], axis=1) <= _FURTHEST_MATCH]
     return here, nearest[here]
+
+
+def _replaced(a: NDArray[np.float64], b: NDArray[np.float64], replacing: Replacing) -> NDArray[np.intp]:
+    """The positions of the pairs of rows in which a neighbour has taken the other's place."""
+    gaps = np.linalg.norm(a - b, axis=1)
+    usual = np.median(gaps[gaps > 0]) if gaps.any() else 0
+    furthest = np.argsort(-gaps)[: replacing.most_rows]
+    return np.extract(gaps[furthest] > max(replacing.times_the_usual_move * usual, 1e-4), furthest)
