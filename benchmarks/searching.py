@@ -10,6 +10,7 @@ import dataclasses
 import itertools
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import networks
@@ -74,6 +75,13 @@ def time_search(model: Path, changed: Path, release: str, options: Options, *, s
     """The seconds that `check` spends searching, with or without the shared timings."""
     spent = []
     build, locate, trace = EngineJobs._build, cached_engine.locate_failure, tracing.Tracer.trace
+    both_built = threading.Barrier(2)
+
+    def building(self, keep, request):
+        result = build(self, keep, dataclasses.replace(request, reuse_timings=request.reuse_timings and share))
+        if not request.reuse_timings:  # Or the search would wait for the other side's turn on the GPU, and be timed.
+            both_built.wait()
+        return result
 
     def timed(search):
         def wrapper(*arguments):
@@ -83,11 +91,7 @@ def time_search(model: Path, changed: Path, release: str, options: Options, *, s
 
         return wrapper
 
-    if not share:
-        EngineJobs._build = lambda self, keep, request: build(
-            self, keep, dataclasses.replace(request, reuse_timings=False)
-        )
-    cached_engine.locate_failure, tracing.Tracer.trace = timed(locate), timed(trace)
+    EngineJobs._build, cached_engine.locate_failure, tracing.Tracer.trace = building, timed(locate), timed(trace)
     try:
         (image,) = onnx.load(model).graph.input
         shape = (2, *(size.dim_value for size in image.type.tensor_type.shape.dim[1:]))
@@ -115,8 +119,10 @@ def main() -> None:
             ("failing node in five convolutions", small, convolutions(Path(name, "refused.onnx"), unbuildable=True)),
             ("divergence in five convolutions", small, convolutions(Path(name, "changed.onnx"), gain=1.5)),
         ):
-            # In this order, whatever is slow only the first time counts against sharing.
-            shared, alone = (time_search(model, changed, given.release, options, share=one) for one in (True, False))
+            # The first round fills the driver's and the system's caches, which both of the others then have.
+            _, shared, alone = (
+                time_search(model, changed, given.release, options, share=one) for one in (True, True, False)
+            )
             state(f"Search for a {what}, without / with shared timings", alone, shared, "at least 2")
 
 

@@ -10,7 +10,7 @@ import pytest
 from graphs import node, tensor
 
 from trtcompat.errors import InputError
-from trtcompat.models.cutting import first_nodes
+from trtcompat.models.cutting import Beginnings, first_nodes
 from trtcompat.models.feeds import make_feeds
 from trtcompat.models.graph import Graph
 from trtcompat.models.reference import Reference
@@ -198,6 +198,12 @@ def test_a_cut_keeps_what_a_subgraph_reads(tmp_path):
     whole = graphs.model([*nodes, node("Abs", ["b"], ["y"])], [tensor("x", [2])], [tensor("y", [2])], constants)
     (tmp_path / "part.onnx").write_bytes(first_nodes(graphs.save(tmp_path, "m", whole), 2))
     assert Reference(tmp_path / "part.onnx").run({"x": np.float32([5, 5])})["b"].tolist() == [-4, -3]
+
+
+def test_one_cut_leaves_the_model_whole_for_the_next(tmp_path):
+    path = graphs.save(tmp_path, "m", graphs.convolutions())
+    loaded = Beginnings(path)
+    assert [loaded.first_nodes(count) for count in (2, 1, 3)] == [first_nodes(path, count) for count in (2, 1, 3)]
 
 
 def guessed(tmp_path, built, **settings):

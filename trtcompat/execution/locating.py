@@ -29,5 +29,6 @@ def locate_failure(engine: EngineJobs, failure: Failure) -> str:
         return True if (other.kind, other.origin) == (failure.kind, failure.origin) else None
 
     good, bad = first_change(len(labels) + 1, fails)
+    host.worker(None, engine.slot).stop()  # It holds the model, and another may come to have the same path.
     first, last = (labels[good], labels[bad - 1]) if labels else ("", "")
     return last if first == last else f"one of {first} to {last}"

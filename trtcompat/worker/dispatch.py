@@ -38,7 +38,7 @@ def do(request: jobs.Request[Any], job: Job) -> object:
 
             return inspect_model(request, job)
         case jobs.CutModel():
-            from trtcompat.worker.preparing import cut_model
+            from trtcompat.worker.cutting import cut_model
 
             return cut_model(request, job)
         case jobs.CutPart():

@@ -11,7 +11,6 @@ from trtcompat.models.placeholder import placeholder_model
 from trtcompat.protocol import Step
 from trtcompat.protocol.conversion import ORIGINAL_NAME, ORIGINAL_SHA256, PRECISION
 from trtcompat.protocol.jobs import (
-    CutModel,
     Failure,
     InspectModel,
     MakePlaceholder,
@@ -49,12 +48,6 @@ def inspect_model(request: InspectModel, job: Job) -> ModelDescription:
         custom_operators=tuple(name for name, is_known in operators.items() if not is_known),
         metadata={one.key: one.value for one in graph.model.metadata_props if one.key in _OUR_METADATA},
     )
-
-
-def cut_model(request: CutModel, job: Job) -> ModelPart:
-    from trtcompat.models.cutting import first_nodes
-
-    return ModelPart(job.write_bytes(first_nodes(Path(request.model), request.count)))
 
 
 def make_placeholder(request: MakePlaceholder, job: Job) -> ModelPart:
