@@ -18,7 +18,7 @@ from pathlib import Path
 import model_edits
 import numpy as np
 import onnx
-from timing import TRTCOMPAT, run
+from timing import TRTCOMPAT, has_executed, run
 
 OLD, NEW = "rtx-1.4", "rtx-1.6"
 MUST_CATCH_FROM = 2.5
@@ -95,7 +95,7 @@ def check(pair: Pair, models: Path, work: Path, options: list[str]) -> Result:
     command += ["--inputs", models / f"{pair.model}.npz", "--checks", "outputs", "--out", out, *options]
     command += ["--to-model", work / f"{pair.model}.{pair.new_file}.onnx"] if pair.new_file != pair.old_file else []
     summary = run([*command, *(["--precision", pair.precision] if pair.precision else [])], ok=(0, 1, 3))
-    if json.loads((out / "report.json").read_text())["depth"] != "execute":
+    if not has_executed(out.parent, out.name):
         sys.exit(f"{pair.model}, {pair.label}: its engines did not run, so there is nothing to measure.\n{summary}")
     return read_result(pair, out)
 

@@ -20,9 +20,9 @@ def run(command: Sequence[object], ok: Sequence[int] = (0,), cwd: object = None,
     return ended.stdout
 
 
-def has_executed(folder: Path) -> bool:
-    """Whether the last command in this folder ran its engines."""
-    return json.loads((folder / "trtcompat-report/report.json").read_text())["depth"] == "execute"
+def has_executed(folder: Path, out: str = "trtcompat-report") -> bool:
+    """Whether the last command in this folder ran its engines. `out` is where it wrote, from that folder."""
+    return json.loads((folder / out / "report.json").read_text())["depth"] == "execute"
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -79,3 +79,8 @@ def has_quirk(quirk: Quirk, release: Release) -> bool:
     """Whether the quirk is confirmed in this release."""
     found = occurrence(quirk, release)
     return found is not None and found.confirmed
+
+
+def times_tactics(release: Release | None) -> bool:
+    """Whether its builder chooses each layer's kernel by timing candidates on the GPU. False if it is not known."""
+    return release is not None and not has_quirk(Quirk.BUILDS_WITHOUT_GPU, release)

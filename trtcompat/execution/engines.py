@@ -21,7 +21,7 @@ from trtcompat.protocol.jobs import (
     RunEngine,
 )
 from trtcompat.protocol.values import Blob, Feeds, Tensors
-from trtcompat.quirks import Quirk, has_quirk
+from trtcompat.quirks import times_tactics
 from trtcompat.store.files import Blobs
 from trtcompat.store.observations import Built, File, ModelFile, Ran
 from trtcompat.store.settings import EnvironmentSpec, ModelSettings
@@ -59,8 +59,7 @@ class EngineJobs:
     @property
     def times_tactics(self) -> bool:
         """Whether its builder chooses each layer's kernel by timing candidates on the GPU, which makes builds slow."""
-        release = self.host.environment(self.spec).release
-        return release is not None and not has_quirk(Quirk.BUILDS_WITHOUT_GPU, release)
+        return times_tactics(self.host.environment(self.spec).release)
 
     def build(self, keep: Blobs) -> tuple[Built, Failure | None]:
         """Build the model as it would be shipped, with the engine going to `keep`. A failure is also given whole."""

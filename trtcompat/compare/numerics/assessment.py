@@ -17,7 +17,7 @@ from trtcompat.compare.numerics.tensors import is_integer, load, pieces, toleran
 from trtcompat.compare.numerics.yardstick import Change, Decision, Engine
 from trtcompat.protocol import Step
 from trtcompat.protocol.values import OutputKind, Shape, Tensor, Tensors
-from trtcompat.quirks import Quirk, has_quirk
+from trtcompat.quirks import times_tactics
 from trtcompat.store.files import Blobs
 from trtcompat.store.observations import Comparison, Ran, Rounding, Side
 from trtcompat.store.settings import Tolerance
@@ -133,13 +133,12 @@ class _Assessor:
             estimate = self._seen.roundings.get(side.rounding, Rounding())
             coarse = [from_truth(one) for one in estimate.coarse]
             ties = sum(pooled(one).squares for one in coarse if one) if coarse and all(coarse) else None
-            release = side.environment.parsed_release
             return Engine(
                 rounding_precisions(self._seen.model, side),
                 from_truth(outputs),
                 from_truth(estimate.outputs),
                 near_ties=None if ties is None else int(ties),
-                has_timed_kernels=release is not None and not has_quirk(Quirk.BUILDS_WITHOUT_GPU, release),
+                has_timed_kernels=times_tactics(side.environment.parsed_release),
             )
 
         between = {case: measure(self._old[case], self._new[case]) for case in cases}
