@@ -26,6 +26,8 @@ from trtcompat.workflows.check import ModelChoices, check
 from trtcompat.workflows.options import Options
 
 _WIDTHS = (3, 16, 24, 32, 48, 64)
+_DEPTHS = (0.1, 0.3, 0.5, 0.7, 0.9)
+"""Where ResNet-50 is made to fail. That decides how many of the search's builds succeed, which are the slow ones."""
 
 
 def convolutions(path: Path, *, gain: float = 1, unbuildable: bool = False) -> Path:
@@ -52,8 +54,8 @@ def convolutions(path: Path, *, gain: float = 1, unbuildable: bool = False) -> P
     return path
 
 
-def resnet50_refused_halfway(folder: Path) -> tuple[Path, Path]:
-    """Its first layer, which is quick to build, and the whole with a node in the middle that does not build."""
+def resnet50_refused_at(depth: float, folder: Path) -> tuple[Path, Path]:
+    """Its first layer, which is quick to build, and the whole with a node that does not build, `depth` along it."""
     model = onnx.load(networks.resnet50(whole := folder / "resnet50.onnx"))
     for port in (*model.graph.input, *model.graph.output):
         port.type.tensor_type.shape.dim[0].dim_param = "batch"
@@ -61,12 +63,12 @@ def resnet50_refused_halfway(folder: Path) -> tuple[Path, Path]:
     graph = model.graph
     first = folder / "first_layer.onnx"
     onnx.save(onnx.utils.Extractor(model).extract_model(["x"], list(graph.node[1].output)), first)
-    index = len(graph.node) // 2
-    middle = next(value for value in graph.value_info if value.name == graph.node[index].output[0])
-    one_image = [1, *(size.dim_value for size in middle.type.tensor_type.shape.dim[1:])]
+    index = int(len(graph.node) * depth)
+    reshaped = next(value for value in graph.value_info if value.name == graph.node[index].output[0])
+    one_image = [1, *(size.dim_value for size in reshaped.type.tensor_type.shape.dim[1:])]
     graph.initializer.append(numpy_helper.from_array(np.array(one_image), "one_image"))
     graph.node[index].output[0] = "batch_of_two"
-    graph.node.insert(index + 1, helper.make_node("Reshape", ["batch_of_two", "one_image"], [middle.name], "refused"))
+    graph.node.insert(index + 1, helper.make_node("Reshape", ["batch_of_two", "one_image"], [reshaped.name], "refused"))
     onnx.save(model, whole)
     return first, whole
 
@@ -106,6 +108,10 @@ def time_search(model: Path, changed: Path, release: str, options: Options, *, s
     return sum(spent)
 
 
+def report(what: str, alone: float, shared: float) -> None:
+    state(f"Search for {what}, without / with shared timings", alone, shared, "at least 2")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("release")
@@ -113,17 +119,22 @@ def main() -> None:
     given = parser.parse_args()
     options = Options(load_matrix(given.matrix), out=None)
     with tempfile.TemporaryDirectory() as name:
+
+        def compare(what: str, model: Path, changed: Path) -> tuple[float, float]:
+            # The shared timings go first, so that any cost of first use counts against them.
+            shared, alone = (time_search(model, changed, given.release, options, share=one) for one in (True, False))
+            report(what, alone, shared)
+            return alone, shared
+
+        times = [
+            compare(f"a failing node {depth:.0%} into ResNet-50", *resnet50_refused_at(depth, Path(name)))
+            for depth in _DEPTHS
+        ]
+        report("all of those together", *np.sum(times, axis=0))
         small = convolutions(Path(name, "model.onnx"))
-        for what, model, changed in (
-            ("failing node in ResNet-50", *resnet50_refused_halfway(Path(name))),
-            ("failing node in five convolutions", small, convolutions(Path(name, "refused.onnx"), unbuildable=True)),
-            ("divergence in five convolutions", small, convolutions(Path(name, "changed.onnx"), gain=1.5)),
-        ):
-            # The first round fills the driver's and the system's caches, which both of the others then have.
-            _, shared, alone = (
-                time_search(model, changed, given.release, options, share=one) for one in (True, True, False)
-            )
-            state(f"Search for a {what}, without / with shared timings", alone, shared, "at least 2")
+        refused = convolutions(Path(name, "refused.onnx"), unbuildable=True)
+        compare("a failing node after five convolutions", small, refused)
+        compare("a divergence in five convolutions", small, convolutions(Path(name, "changed.onnx"), gain=1.5))
 
 
 if __name__ == "__main__":
