@@ -1,8 +1,9 @@
-"""How much the shared timing cache speeds up the search for a failing node and for a divergence. Needs a GPU.
+"""The searches for a failing node and for a divergence, against the same searches made with plain builds. Needs a GPU.
 
 python benchmarks/searching.py RELEASE [--matrix FILE]
 
 RELEASE is an environment or a release of full TensorRT. Each search follows the ordinary builds, as it does in `check`.
+A plain build shares no timing cache and is never stopped early.
 """
 
 import argparse
@@ -11,7 +12,9 @@ import itertools
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from unittest.mock import patch
 
 import networks
 import numpy as np
@@ -26,8 +29,9 @@ from trtcompat.workflows.check import ModelChoices, check
 from trtcompat.workflows.options import Options
 
 _WIDTHS = (3, 16, 24, 32, 48, 64)
-_DEPTHS = (0.1, 0.3, 0.5, 0.7, 0.9)
-"""Where ResNet-50 is made to fail. That decides how many of the search's builds succeed, which are the slow ones."""
+_DEPTHS = (0.3, 0.7)
+"""How far along ResNet-50's nodes it is made to fail."""
+_TIGHT_WORKSPACE = {"memory_pools": {"workspace": 1}}
 
 
 def convolutions(path: Path, *, gain: float = 1, unbuildable: bool = False) -> Path:
@@ -54,62 +58,76 @@ def convolutions(path: Path, *, gain: float = 1, unbuildable: bool = False) -> P
     return path
 
 
-def resnet50_refused_at(depth: float, folder: Path) -> tuple[Path, Path]:
-    """Its first layer, which is quick to build, and the whole with a node that does not build, `depth` along it."""
+def add_misfit(graph: onnx.GraphProto, index: int) -> None:
+    """Reshape a node's output to one image, which the builder refuses as it checks the profile's batch of two."""
+    name = graph.node[index].output[0]
+    sizes = next(value for value in graph.value_info if value.name == name).type.tensor_type.shape.dim
+    graph.initializer.append(numpy_helper.from_array(np.array([1, *(one.dim_value for one in sizes[1:])]), "one_image"))
+    graph.node[index].output[0] = "batch_of_two"
+    graph.node.insert(index + 1, helper.make_node("Reshape", ["batch_of_two", "one_image"], [name], "refused"))
+
+
+def add_node_without_tactic(graph: onnx.GraphProto, index: int) -> None:
+    """Rank a node's outputs, which no tactic can do in the tight workspace. The builder finds that as it times them."""
+    graph.initializer.append(numpy_helper.from_array(np.array([1000]), "k"))
+    graph.node.insert(index + 1, helper.make_node("Flatten", graph.node[index].output[:1], ["row"], "flatten"))
+    graph.node.insert(index + 2, helper.make_node("TopK", ["row", "k"], ["top", "where"], "refused"))
+    graph.output.append(helper.make_tensor_value_info("top", onnx.TensorProto.FLOAT, ["batch", 1000]))
+
+
+def broken_resnet50(folder: Path, damage: Callable[[onnx.GraphProto, int], None], depth: float) -> tuple[Path, Path]:
+    """Its first layer, which is quick to build, and the whole with the damage."""
     model = onnx.load(networks.resnet50(whole := folder / "resnet50.onnx"))
     for port in (*model.graph.input, *model.graph.output):
         port.type.tensor_type.shape.dim[0].dim_param = "batch"
     model = onnx.shape_inference.infer_shapes(model)
-    graph = model.graph
     first = folder / "first_layer.onnx"
-    onnx.save(onnx.utils.Extractor(model).extract_model(["x"], list(graph.node[1].output)), first)
-    index = int(len(graph.node) * depth)
-    reshaped = next(value for value in graph.value_info if value.name == graph.node[index].output[0])
-    one_image = [1, *(size.dim_value for size in reshaped.type.tensor_type.shape.dim[1:])]
-    graph.initializer.append(numpy_helper.from_array(np.array(one_image), "one_image"))
-    graph.node[index].output[0] = "batch_of_two"
-    graph.node.insert(index + 1, helper.make_node("Reshape", ["batch_of_two", "one_image"], [reshaped.name], "refused"))
+    onnx.save(onnx.utils.Extractor(model).extract_model(["x"], list(model.graph.node[1].output)), first)
+    damage(model.graph, int(len(model.graph.node) * depth))
     onnx.save(model, whole)
     return first, whole
 
 
-def time_search(model: Path, changed: Path, release: str, options: Options, *, share: bool) -> float:
-    """The seconds that `check` spends searching, with or without the shared timings."""
-    spent = []
-    build, locate, trace = EngineJobs._build, cached_engine.locate_failure, tracing.Tracer.trace
+def time_search(what: str, model: Path, changed: Path, release: str, options: Options, **settings: object) -> None:
+    """Run `check` once, and make its search twice."""
+    build = EngineJobs._build
     both_built = threading.Barrier(2)
+    times = []
 
     def building(self, keep, request):
-        result = build(self, keep, dataclasses.replace(request, reuse_timings=request.reuse_timings and share))
+        result = build(self, keep, request)
         if not request.reuse_timings:  # Or the search would wait for the other side's turn on the GPU, and be timed.
             both_built.wait()
         return result
 
-    def timed(search):
-        def wrapper(*arguments):
+    def building_plainly(self, keep, request):
+        return build(self, keep, dataclasses.replace(request, reuse_timings=False))
+
+    def twice(search):
+        def both_ways(*arguments):
             found = []
-            spent.append(seconds(lambda: found.append(search(*arguments))))
+            # The real search goes first, so that any cost of first use counts against it.
+            real = seconds(lambda: found.append(search(*arguments)))
+            with patch.multiple(EngineJobs, _build=building_plainly, failure_before_timing=lambda *_: None):
+                times.extend((seconds(lambda: found.append(search(*arguments))), real))
             return found[0]
 
-        return wrapper
+        return both_ways
 
-    EngineJobs._build, cached_engine.locate_failure, tracing.Tracer.trace = building, timed(locate), timed(trace)
-    try:
-        (image,) = onnx.load(model).graph.input
-        shape = (2, *(size.dim_value for size in image.type.tensor_type.shape.dim[1:]))
-        settings = {"to_model": str(changed), "shapes": {image.name: shape}}
-        choices = ModelChoices("divergence", settings, fresh=True)
-        answers = check([model], release, release, choices, options).report.models[0].answers
-    finally:
-        EngineJobs._build, cached_engine.locate_failure, tracing.Tracer.trace = build, locate, trace
+    (image,) = onnx.load(model).graph.input
+    shape = (2, *(size.dim_value for size in image.type.tensor_type.shape.dim[1:]))
+    settings |= {"to_model": str(changed), "shapes": {image.name: shape}}
+    with (
+        patch.object(EngineJobs, "_build", building),
+        patch.object(cached_engine, "locate_failure", twice(cached_engine.locate_failure)),
+        patch.object(tracing.Tracer, "trace", twice(tracing.Tracer.trace)),
+    ):
+        ended = check([model], release, release, ModelChoices("divergence", settings, fresh=True), options)
+    answers = ended.report.models[0].answers
     print(f"    {answers['build'][:150]}; {answers['divergence']}", flush=True)
-    if not spent:
+    if not times:
         sys.exit("no search was made, so there is nothing to time: this needs a GPU and a release of full TensorRT")
-    return sum(spent)
-
-
-def report(what: str, alone: float, shared: float) -> None:
-    state(f"Search for {what}, without / with shared timings", alone, shared, "at least 2")
+    state(f"Search for {what}, with plain builds / as it is", *times, "at least 2")
 
 
 def main() -> None:
@@ -117,24 +135,18 @@ def main() -> None:
     parser.add_argument("release")
     parser.add_argument("--matrix", type=Path)
     given = parser.parse_args()
-    options = Options(load_matrix(given.matrix), out=None)
+    where = given.release, Options(load_matrix(given.matrix), out=None)
     with tempfile.TemporaryDirectory() as name:
-
-        def compare(what: str, model: Path, changed: Path) -> tuple[float, float]:
-            # The shared timings go first, so that any cost of first use counts against them.
-            shared, alone = (time_search(model, changed, given.release, options, share=one) for one in (True, False))
-            report(what, alone, shared)
-            return alone, shared
-
-        times = [
-            compare(f"a failing node {depth:.0%} into ResNet-50", *resnet50_refused_at(depth, Path(name)))
-            for depth in _DEPTHS
-        ]
-        report("all of those together", *np.sum(times, axis=0))
-        small = convolutions(Path(name, "model.onnx"))
-        refused = convolutions(Path(name, "refused.onnx"), unbuildable=True)
-        compare("a failing node after five convolutions", small, refused)
-        compare("a divergence in five convolutions", small, convolutions(Path(name, "changed.onnx"), gain=1.5))
+        folder = Path(name)
+        for depth in _DEPTHS:
+            place = f"{depth:.0%} into ResNet-50"
+            time_search(f"a misfit {place}", *broken_resnet50(folder, add_misfit, depth), *where)
+            models = broken_resnet50(folder, add_node_without_tactic, depth)
+            time_search(f"a node without a tactic {place}", *models, *where, **_TIGHT_WORKSPACE)
+        small = convolutions(folder / "model.onnx")
+        refused = convolutions(folder / "refused.onnx", unbuildable=True)
+        time_search("a misfit after five convolutions", small, refused, *where)
+        time_search("a divergence in five convolutions", small, convolutions(folder / "other.onnx", gain=1.5), *where)
 
 
 if __name__ == "__main__":

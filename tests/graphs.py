@@ -85,6 +85,13 @@ def scatter(neighbours=0):
     return model(nodes, inputs, outputs, update, opset=24)
 
 
+def misfit(place):
+    """Seven nodes in a row. The one at `place` parses, and builds only for a batch of one."""
+    nodes = [node("Softmax", [f"t{index}"], [f"t{index + 1}"]) for index in range(7)]
+    nodes[place] = node("Reshape", [f"t{place}", "one_row"], [f"t{place + 1}"], name="refused")
+    return model(nodes, [tensor("t0", ["n", 4])], [tensor("t7", [1, 4])], {"one_row": [1, 4]})
+
+
 def gridsample(extra=()):
     """Wrong from `warp` on, before RTX 1.6. `extra` names operators between `warp` and `head`."""
     rng, image = np.random.default_rng(0), [1, 4, 8, 8]

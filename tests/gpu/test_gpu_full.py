@@ -62,6 +62,11 @@ def test_a_shape_tensors_profile_is_the_same_across_the_lines(user):
     assert [one["message"] for one in ended.findings("contract-changed")] == ["input size was int32 and is int64"]
 
 
+def test_a_failure_before_timing_is_located(user):
+    ended = user("check", graphs.save(user.folder, "m", graphs.misfit(3)), *ITSELF, "--shapes", "t0:2x4")
+    assert ended.model("m")["answers"]["build"].startswith("fails-in-both at refused (Reshape)")
+
+
 def test_the_first_divergence_is_found_without_a_debug_listener(user):
     old, new = (graphs.save(user.folder, name, graphs.chain("Tanh", name, "Neg")) for name in ("Relu", "Abs"))
     trace = user("check", old, "--to-model", new, *ITSELF, *UNTIMED).model("Relu")["trace"]

@@ -10,6 +10,7 @@ from trtcompat.execution.host import Host
 from trtcompat.execution.supervisor import OnEvent
 from trtcompat.protocol import Step
 from trtcompat.protocol.jobs import (
+    BeginBuild,
     BuildEngine,
     EngineFile,
     EngineLoaded,
@@ -73,6 +74,12 @@ class EngineJobs:
             self._request(), part=part, mark_unfused=mark_unfused, mark_outputs=tuple(mark_outputs), reuse_timings=True
         )
         return self._build(self.host.scratch, request)
+
+    def failure_before_timing(self, part: Blob | None = None) -> Failure | None:
+        """How a build of the model, or of a piece of it, fails before any tactic is timed. It goes no further."""
+        request = BeginBuild(dataclasses.replace(self._request(), part=part))
+        reply = self.host.ask(self.spec, self.slot, request, self.settings.timeout)
+        return reply if isinstance(reply, Failure) else None
 
     def run(self, plan: str, cases: dict[str, Tensors], keep: Blobs, *, thorough: bool = False) -> Ran:
         events: list[Event] = []

@@ -16,6 +16,11 @@ def locate_failure(engine: EngineJobs, failure: Failure) -> str:
     labels = [node.label for node in read_nodes(host.cache.blobs, engine.file)]
     deadline = time.monotonic() + _LONGEST_SEARCH_SECONDS
 
+    def is_the_same(other: Failure | None) -> bool:
+        return other is not None and (other.kind, other.origin) == (failure.kind, failure.origin)
+
+    comes_before_timing = is_the_same(engine.failure_before_timing())
+
     def fails(count: int) -> bool | None:
         if time.monotonic() > deadline:
             return None
@@ -23,10 +28,13 @@ def locate_failure(engine: EngineJobs, failure: Failure) -> str:
         if isinstance(cut, Failure):
             host.say(f"the first {count} nodes could not be cut out of the model: {cut.message}")
             return None
-        _, other = engine.build_for_search(part=cut.model)
+        if comes_before_timing:
+            other = engine.failure_before_timing(cut.model)
+        else:
+            _, other = engine.build_for_search(part=cut.model)
         if other is None:
             return False
-        return True if (other.kind, other.origin) == (failure.kind, failure.origin) else None
+        return True if is_the_same(other) else None
 
     good, bad = first_change(len(labels) + 1, fails)
     host.worker(None, engine.slot).stop()  # It holds the model, and another may come to have the same path.

@@ -164,6 +164,13 @@ class BuildEngine(Request[EngineBuilt]):
 
 
 @dataclass(frozen=True)
+class BeginBuild(Request[Done]):
+    """Build only until tactics would be timed, which is enough to see a failure that comes before that."""
+
+    build: BuildEngine
+
+
+@dataclass(frozen=True)
 class NetworkParsed(Event):
     ports: tuple[Port, ...]
     precisions: tuple[str, ...]

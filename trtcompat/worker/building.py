@@ -1,4 +1,4 @@
-"""The job that parses an ONNX model and builds its engine."""
+"""The jobs that parse an ONNX model and build its engine."""
 
 import contextlib
 import functools
@@ -10,7 +10,7 @@ from typing import Any
 
 from trtcompat.errors import InputError, TensorRTError, TrtCompatError
 from trtcompat.protocol import BUILD_LOCK, Depth, Step
-from trtcompat.protocol.jobs import BuildEngine, EngineBuilt, Failure, NetworkParsed
+from trtcompat.protocol.jobs import BeginBuild, BuildEngine, Done, EngineBuilt, Failure, NetworkParsed
 from trtcompat.protocol.values import Bounds, Port
 from trtcompat.quirks import Quirk
 from trtcompat.runtime.cuda import OutOfMemoryError
@@ -25,35 +25,57 @@ from trtcompat.worker.job import Job, JobFailed
 from trtcompat.worker.networks import ports_of, shape_of
 from trtcompat.worker.plugins import load_plugins
 from trtcompat.worker.precision import plan_precision
+from trtcompat.worker.stopping import build_up_to_timing
 
 
 def build_engine(request: BuildEngine, job: Job) -> EngineBuilt:
+    with _turn_to_build(request, job) as line:
+        footprint.reset_peak()
+        began = time.perf_counter()
+        build = _configured_build(line, request, job)
+        with _timing_cache(build, reuse=request.reuse_timings) if _uses_gpu(line) else contextlib.nullcontext():
+            plan = build.plan()
+        seconds = time.perf_counter() - began
+    return EngineBuilt(job.write_bytes(plan), plan.nbytes, seconds, footprint.peak_bytes())
+
+
+def begin_build(request: BeginBuild, job: Job) -> Done:
+    with _turn_to_build(request.build, job) as line:
+        build_up_to_timing(_configured_build(line, request.build, job))
+    return Done()
+
+
+def _uses_gpu(line: ApiLine) -> bool:
+    return not line.has_quirk(Quirk.BUILDS_WITHOUT_GPU)
+
+
+@contextlib.contextmanager
+def _turn_to_build(request: BuildEngine, job: Job) -> Iterator[ApiLine]:
+    """Load the plugins and wait until the builder may start. An error in the block becomes the job's failure."""
     line = detect()
     if obstacle := why_no_builds(line):
         raise JobFailed(Failure(Step.NOT_RUN, obstacle))
     if request.version_compatible and not hasattr(line.module.BuilderFlag, "VERSION_COMPATIBLE"):
         raise JobFailed(Failure(Step.NOT_RUN, f"TensorRT {line.release.short} cannot build version-compatible engines"))
     load_plugins(line, request.plugins, Step.PARSE_ERROR)
-    uses_gpu = not line.has_quirk(Quirk.BUILDS_WITHOUT_GPU)
     # Such a builder chooses its tactics by timing them, which other work on the GPU would disturb.
-    with job.holding(BUILD_LOCK) if uses_gpu else contextlib.nullcontext():
-        footprint.reset_peak()
-        began = time.perf_counter()
+    with job.holding(BUILD_LOCK) if _uses_gpu(line) else contextlib.nullcontext():
         try:
-            build = OnnxBuild(line, request, job.read_bytes(request.part) if request.part else b"")
-            can_debug = line.has(Capability.UNFUSED_DEBUG_TENSORS)
-            unapplied, precision = build.apply_options(), build.precision
-            job.send(NetworkParsed(build.ports(), precision.precisions, precision.typing, can_debug, unapplied))
-            build.configure()
-            with _timing_cache(build, reuse=request.reuse_timings) if uses_gpu else contextlib.nullcontext():
-                plan = build.plan()
+            yield line
         except TrtCompatError as error:
-            raise JobFailed(_build_failure(line, error, uses_gpu)) from None
-        seconds = time.perf_counter() - began
-    return EngineBuilt(job.write_bytes(plan), plan.nbytes, seconds, footprint.peak_bytes())
+            raise JobFailed(_build_failure(line, error)) from None
 
 
-def _build_failure(line: ApiLine, error: TrtCompatError, uses_gpu: bool) -> Failure:
+def _configured_build(line: ApiLine, request: BuildEngine, job: Job) -> "OnnxBuild":
+    build = OnnxBuild(line, request, job.read_bytes(request.part) if request.part else b"")
+    can_debug = line.has(Capability.UNFUSED_DEBUG_TENSORS)
+    unapplied, precision = build.apply_options(), build.precision
+    job.send(NetworkParsed(build.ports(), precision.precisions, precision.typing, can_debug, unapplied))
+    build.configure()
+    return build
+
+
+def _build_failure(line: ApiLine, error: TrtCompatError) -> Failure:
     """The model is to blame only if there was room, and the release can build anything at all here."""
     if isinstance(error, OutOfMemoryError):
         return Failure(Step.NOT_RUN, f"there is not enough memory to build it: {error}")
@@ -62,7 +84,7 @@ def _build_failure(line: ApiLine, error: TrtCompatError, uses_gpu: bool) -> Fail
     if (reached := reach(line, Depth.BUILD)).depth is Depth.API:
         return Failure(Step.NOT_RUN, reached.reason)
     # What else is on the GPU can decide whether a build there succeeds.
-    return Failure(Step.BUILD_ERROR, str(error), cacheable=not uses_gpu, origin=origin_of(str(error)))
+    return Failure(Step.BUILD_ERROR, str(error), cacheable=not _uses_gpu(line), origin=origin_of(str(error)))
 
 
 @dataclass

@@ -21,6 +21,10 @@ def do(request: jobs.Request[Any], job: Job) -> object:
             from trtcompat.worker.building import build_engine
 
             return build_engine(request, job)
+        case jobs.BeginBuild():
+            from trtcompat.worker.building import begin_build
+
+            return begin_build(request, job)
         case jobs.LoadEngine() | jobs.DescribeEngine() | jobs.RunEngine() | jobs.CaptureTensors() | jobs.TimeEngine():
             from trtcompat.worker.running import use_engine
 
