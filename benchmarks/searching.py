@@ -31,7 +31,8 @@ from trtcompat.workflows.options import Options
 _WIDTHS = (3, 16, 24, 32, 48, 64)
 _DEPTHS = (0.3, 0.7)
 """How far along ResNet-50's nodes it is made to fail."""
-_TIGHT_WORKSPACE = {"memory_pools": {"workspace": 1}}
+_TIGHT_WORKSPACE = {"memory_pools": {"workspace": 0.1}}
+"""In MiB: enough for the convolutions, and not for a TopK."""
 
 
 def convolutions(path: Path, *, gain: float = 1, unbuildable: bool = False) -> Path:

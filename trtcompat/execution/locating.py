@@ -19,6 +19,7 @@ def locate_failure(engine: EngineJobs, failure: Failure) -> str:
     def is_the_same(other: Failure | None) -> bool:
         return other is not None and (other.kind, other.origin) == (failure.kind, failure.origin)
 
+    # A failure during timing has filled the timing cache for the search. One before it has not, but needs no timing.
     comes_before_timing = is_the_same(engine.failure_before_timing())
 
     def fails(count: int) -> bool | None:

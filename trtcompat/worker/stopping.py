@@ -1,4 +1,4 @@
-"""Stop a build when it begins to time tactics. By then it has checked the graph, and nearly all its work is to come."""
+"""Stop a build when it begins to time tactics. By then it has checked the graph, and most of its work is to come."""
 
 from collections.abc import Callable
 from typing import Any
