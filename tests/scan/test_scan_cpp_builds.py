@@ -247,6 +247,23 @@ def test_a_header_may_count_on_what_all_its_includers_include_first(
     assert any(one.rule == "lost-include" for one in result.findings) is is_lost
 
 
+@pytest.mark.parametrize(
+    ("header", "first", "source", "target"),
+    [(LOGGING, "<NvInfer.h>", "8.6", "10.16"), (PARSING, "<vector>", "10.16", "11.0")],
+)
+@pytest.mark.parametrize(("switch", "is_lost"), [("PROFILING", True), ("USE_TENSORRT", False)])
+def test_a_header_cannot_count_on_what_an_earlier_one_only_may_include(
+    scan, header, first, source, target, switch, is_lost
+):
+    files = {
+        "h.h": header,
+        "own.h": f'#ifdef {switch}\n#include "deeper.h"\n#endif\n',
+        "deeper.h": f'#include "own.h"\n#include {first}\n',
+        "a.cpp": '#include "own.h"\n#include "h.h"\n#ifdef USE_TENSORRT\n#include <NvInferRuntime.h>\n#endif\n',
+    }
+    assert any(one.rule == "lost-include" for one in scan(files, source, target).findings) is is_lost
+
+
 def test_the_switch_for_tensorrt_may_stand_in_the_files_own_header(check):
     header = "#ifdef APP_HAS_TENSORRT\n#include <NvInfer.h>\n#endif\n"
     code = """

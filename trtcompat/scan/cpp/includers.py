@@ -28,9 +28,14 @@ def _places_that_include(header: Unit) -> Iterator[tuple[Unit, int]]:
 
 
 def _outside_headers_before(unit: Unit, place: int) -> Iterator[str]:
-    """The headers that are not the project's, and that the unconditional includes before this place lead to."""
-    for name in (name for name, offset in unit.includes if offset < place and not unit.unknown_at(offset)):
-        if (own := unit.tree.include(unit, name)) is None:
+    """The headers that are not the project's, and that a build with TensorRT is sure to include before this place."""
+    seen, pending = {unit}, [(unit, name, offset) for name, offset in unit.includes if offset < place]
+    while pending:
+        includer, name, offset = pending.pop()
+        if not unit.tensorrt_switches.issuperset(includer.unknown_at(offset)):
+            continue
+        if (own := unit.tree.include(includer, name)) is None:
             yield name
-        else:
-            yield from own.outside_headers()
+        elif own not in seen:
+            seen.add(own)
+            pending += ((own, *include) for include in own.includes)
