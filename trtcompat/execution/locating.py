@@ -14,13 +14,13 @@ def locate_failure(engine: EngineJobs, failure: Failure) -> str:
     """Name the last node of the shortest beginning of the graph that fails in the same way, or a range of nodes."""
     host, model = engine.host, model_paths(engine.host, engine.file, None)[0]
     labels = [node.label for node in read_nodes(host.cache.blobs, engine.file)]
-    deadline = time.monotonic() + _LONGEST_SEARCH_SECONDS
 
     def is_the_same(other: Failure | None) -> bool:
         return other is not None and (other.kind, other.origin) == (failure.kind, failure.origin)
 
     # A failure during timing has filled the timing cache for the search. One before it has not, but needs no timing.
     comes_before_timing = is_the_same(engine.failure_before_timing())
+    deadline = time.monotonic() + _LONGEST_SEARCH_SECONDS
 
     def fails(count: int) -> bool | None:
         if time.monotonic() > deadline:
