@@ -15,7 +15,7 @@ from trtcompat.caching.leases import Leases
 from trtcompat.errors import InputError, TensorRTError, UnsupportedError, suggest
 from trtcompat.protocol.conversion import ConversionChoices, LowPrecision
 from trtcompat.protocol.values import Precision
-from trtcompat.quirks import Quirk
+from trtcompat.quirks import Quirk, times_tactics
 from trtcompat.runtime.depth import why_no_builds
 from trtcompat.runtime.engines import Build, meaningful
 from trtcompat.runtime.lines import ApiLine, detect
@@ -92,7 +92,7 @@ def build_engine(
         build.config.int8_calibrator = calibrator
     if configure:
         configure(build.config, build.network)
-    is_timed = not line.has_quirk(Quirk.BUILDS_WITHOUT_GPU)
+    is_timed = times_tactics(line.release)
     with using_timing_cache(build, Path(timing_cache)) if timing_cache and is_timed else contextlib.nullcontext():
         try:
             return bytes(build.plan())

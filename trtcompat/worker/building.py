@@ -12,7 +12,7 @@ from trtcompat.errors import InputError, TensorRTError, TrtCompatError
 from trtcompat.protocol import BUILD_LOCK, Depth, Step
 from trtcompat.protocol.jobs import BeginBuild, BuildEngine, Done, EngineBuilt, Failure, NetworkParsed
 from trtcompat.protocol.values import Bounds, Port
-from trtcompat.quirks import Quirk
+from trtcompat.quirks import times_tactics
 from trtcompat.runtime.cuda import OutOfMemoryError
 from trtcompat.runtime.depth import reach, why_no_builds
 from trtcompat.runtime.engines import Build, meaningful, origin_of
@@ -33,7 +33,8 @@ def build_engine(request: BuildEngine, job: Job) -> EngineBuilt:
         footprint.reset_peak()
         began = time.perf_counter()
         build = _configured_build(line, request, job)
-        with _timing_cache(build, reuse=request.reuse_timings) if _uses_gpu(line) else contextlib.nullcontext():
+        is_timed = times_tactics(line.release)
+        with _timing_cache(build, reuse=request.reuse_timings) if is_timed else contextlib.nullcontext():
             plan = build.plan()
         seconds = time.perf_counter() - began
     return EngineBuilt(job.write_bytes(plan), plan.nbytes, seconds, footprint.peak_bytes())
@@ -43,10 +44,6 @@ def begin_build(request: BeginBuild, job: Job) -> Done:
     with _turn_to_build(request.build, job) as line:
         build_up_to_timing(_configured_build(line, request.build, job))
     return Done()
-
-
-def _uses_gpu(line: ApiLine) -> bool:
-    return not line.has_quirk(Quirk.BUILDS_WITHOUT_GPU)
 
 
 @contextlib.contextmanager
@@ -59,7 +56,7 @@ def _turn_to_build(request: BuildEngine, job: Job) -> Iterator[ApiLine]:
         raise JobFailed(Failure(Step.NOT_RUN, f"TensorRT {line.release.short} cannot build version-compatible engines"))
     load_plugins(line, request.plugins, Step.PARSE_ERROR)
     # Such a builder chooses its tactics by timing them, which other work on the GPU would disturb.
-    with job.holding(BUILD_LOCK) if _uses_gpu(line) else contextlib.nullcontext():
+    with job.holding(BUILD_LOCK) if times_tactics(line.release) else contextlib.nullcontext():
         try:
             yield line
         except TrtCompatError as error:
@@ -84,7 +81,8 @@ def _build_failure(line: ApiLine, error: TrtCompatError) -> Failure:
     if (reached := reach(line, Depth.BUILD)).depth is Depth.API:
         return Failure(Step.NOT_RUN, reached.reason)
     # What else is on the GPU can decide whether a build there succeeds.
-    return Failure(Step.BUILD_ERROR, str(error), cacheable=not _uses_gpu(line), origin=origin_of(str(error)))
+    cacheable = not times_tactics(line.release)
+    return Failure(Step.BUILD_ERROR, str(error), cacheable=cacheable, origin=origin_of(str(error)))
 
 
 @dataclass

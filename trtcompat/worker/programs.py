@@ -17,7 +17,7 @@ from trtcompat.protocol.programs import (
     CaptureProblem,
     UncaughtError,
 )
-from trtcompat.quirks import Quirk
+from trtcompat.quirks import times_tactics
 from trtcompat.releases import Flavor
 from trtcompat.runtime.depth import why_no_builds
 from trtcompat.runtime.engines import logged_cause, meaningful
@@ -33,7 +33,7 @@ def run_program(request: RunProgram, job: Job) -> ProgramEnded:
         raise JobFailed(Failure(Step.NOT_RUN, obstacle))
     captures.mkdir()
     program = sys.executable if request.words[0] in ("python", "python3") else request.words[0]
-    uses_gpu = not line.has_quirk(Quirk.BUILDS_WITHOUT_GPU)
+    uses_gpu = times_tactics(line.release)
     with job.holding(BUILD_LOCK) if uses_gpu else contextlib.nullcontext(), log.open("wb") as output:
         try:
             code = subprocess.call(
