@@ -12,7 +12,7 @@ import json
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import model_edits
@@ -24,6 +24,12 @@ OLD, NEW = "rtx-1.4", "rtx-1.6"
 MUST_CATCH_FROM = 2.5
 """A planted fault must be caught if it makes the error this many times the old one."""
 _TOLERANCES = [factor * 10.0**power for power in range(-5, 1) for factor in (1, 2, 5)]
+_VIEWS = {
+    "mirrored": lambda images: images[..., ::-1],
+    "shifted": lambda images: np.roll(images, (5, 3), axis=(-2, -1)),
+    "dimmed": lambda images: images * np.float32(0.7),
+}
+"""Other inputs for a pair of engines that took long to build."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Pair:
     new_file: str
     precision: str = ""
     is_faulty: bool = False
+    view: str = ""
 
 
 @dataclass(frozen=True)
@@ -77,8 +84,21 @@ def pairs_under_rtx(name: str, faults: list[str]) -> Iterator[Pair]:
 def pairs_under_full(name: str, faults: list[str], full: str) -> Iterator[Pair]:
     """Fewer, since each build takes long. Two builds of one release differ, because their tactics are timed."""
     for label, flag in (("tf32", ""), ("fp16 flag", "fp16")):
-        yield Pair(name, f"{label}, built twice", full, full, "tf32", "tf32", flag)
-        yield Pair(name, f"{label} {faults[0]}", full, full, "tf32", f"tf32-{faults[0]}", flag, is_faulty=True)
+        for pair in (
+            Pair(name, f"{label}, built twice", full, full, "tf32", "tf32", flag),
+            Pair(name, f"{label} {faults[0]}", full, full, "tf32", f"tf32-{faults[0]}", flag, is_faulty=True),
+        ):
+            yield pair
+            yield from (replace(pair, label=f"{pair.label}, {view}", view=view) for view in _VIEWS)
+
+
+def inputs_of(pair: Pair, models: Path, work: Path) -> Path:
+    original = models / f"{pair.model}.npz"
+    if not pair.view:
+        return original
+    altered = work / f"{pair.model}.{pair.view}.npz"
+    np.savez(altered, **{name: _VIEWS[pair.view](images) for name, images in np.load(original).items()})
+    return altered
 
 
 def check(pair: Pair, models: Path, work: Path, options: list[str]) -> Result:
@@ -92,7 +112,7 @@ def check(pair: Pair, models: Path, work: Path, options: list[str]) -> Result:
         "--to",
         pair.target,
     ]
-    command += ["--inputs", models / f"{pair.model}.npz", "--checks", "outputs", "--out", out, *options]
+    command += ["--inputs", inputs_of(pair, models, work), "--checks", "outputs", "--out", out, *options]
     command += ["--to-model", work / f"{pair.model}.{pair.new_file}.onnx"] if pair.new_file != pair.old_file else []
     summary = run([*command, *(["--precision", pair.precision] if pair.precision else [])], ok=(0, 1, 3))
     if not has_executed(out.parent, out.name):

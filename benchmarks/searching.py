@@ -93,7 +93,7 @@ def time_search(what: str, model: Path, changed: Path, release: str, options: Op
     """Run `check` once, and make its search twice."""
     build = EngineJobs._build
     both_built = threading.Barrier(2)
-    times = []
+    times, found = [], []
 
     def building(self, keep, request):
         result = build(self, keep, request)
@@ -106,7 +106,6 @@ def time_search(what: str, model: Path, changed: Path, release: str, options: Op
 
     def twice(search):
         def both_ways(*arguments):
-            found = []
             # The real search goes first, so that any cost of first use counts against it.
             real = seconds(lambda: found.append(search(*arguments)))
             with patch.multiple(EngineJobs, _build=building_plainly, failure_before_timing=lambda *_: None):
@@ -128,6 +127,9 @@ def time_search(what: str, model: Path, changed: Path, release: str, options: Op
     print(f"    {answers['build'][:150]}; {answers['divergence']}", flush=True)
     if not times:
         sys.exit("no search was made, so there is nothing to time: this needs a GPU and a release of full TensorRT")
+    real, plain = (getattr(answer, "suspects", answer) for answer in found)
+    if real != plain:
+        sys.exit(f"the search found {real}, but with plain builds {plain}, so their times cannot be compared")
     state(f"Search for {what}, with plain builds / as it is", *times, "at least 2")
 
 

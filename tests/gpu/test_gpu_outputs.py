@@ -38,6 +38,19 @@ def test_known_models(gpu_user):
     assert "onnxruntime agrees" in ended.model("swish_gain")["answers"]["outputs"]
 
 
+@pytest.mark.parametrize(
+    ("built", "options", "answer"),
+    [
+        (graphs.misfit(3), ("--shapes", "t0:2x4"), "fails-in-both at refused (Reshape)"),
+        (graphs.scatter(neighbours=3), (), "regression at write (TensorScatter)"),
+    ],
+    ids=["before-timing", "during-timing"],
+)
+def test_a_failing_node_is_located(gpu_user, built, options, answer):
+    ended = gpu_user("check", graphs.save(gpu_user.folder, "m", built), *CROSSING, *UNTIMED, *options)
+    assert ended.model("m")["answers"]["build"].startswith(answer)
+
+
 def test_marked_outputs_find_a_node_that_is_fused(gpu_user):
     path = graphs.save(gpu_user.folder, "fused", graphs.gridsample(extra=("Neg", "Tanh")))
     trace = gpu_user("check", path, *CROSSING, *UNTIMED).model("fused")["trace"]
