@@ -138,7 +138,9 @@ def _change(pair: Pair, one: Assessment, *, is_accepted: bool) -> Item:
 
 def _is_caused_by_the_conversion(pair: Pair, one: Assessment) -> bool:
     on_cpu = assess_conversion(pair.blobs, pair.seen)
-    return any(other.decision.change is Change.FOUND and set(other.outputs) & set(one.outputs) for other in on_cpu)
+    # A detection's box, score and label come from the same layers, so a change in any of them counts for all.
+    related = {name for other in on_cpu if set(other.outputs) & set(one.outputs) for name in other.outputs}
+    return any(other.decision.change is Change.FOUND and related.intersection(other.outputs) for other in on_cpu)
 
 
 def _who_is_right(pair: Pair, one: Assessment) -> str:

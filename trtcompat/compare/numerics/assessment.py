@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from trtcompat.compare.numerics import detections, yardstick
 from trtcompat.compare.numerics.detections import Replacing
 from trtcompat.compare.numerics.distances import Distance, Series, label_distance, pooled, value_distance
+from trtcompat.compare.numerics.firm_rows import ByCase, decide_firm_rows
 from trtcompat.compare.numerics.levels import rounding_precisions
 from trtcompat.compare.numerics.outputs import OutputDiff, compare_outputs, is_within, worst_mismatches
 from trtcompat.compare.numerics.tensors import is_integer, load, pieces, tolerance_for
@@ -223,34 +224,53 @@ class _Assessor:
         if not (names and all(fits(self._old[case], self._new[case]) for case in cases)):
             return names or candidates, []
 
+        def distances(a: Tensors, b: Tensors, replacing: Replacing) -> detections.RowDistances:
+            layout = tuple((name, a[name], b[name], name in in_columns) for name in names)
+            return _row_distances(self._blobs, layout, rank, replacing)
+
         def measured(part: _PartOfRows, replacing: Replacing) -> tuple[Engine, Engine, Series]:
-            def measure(a: Tensors, b: Tensors) -> Distance:
-                layout = tuple((name, a[name], b[name], name in in_columns) for name in names)
-                return part(_row_distances(self._blobs, layout, rank, replacing))
+            return self._engines(names, lambda a, b: part(distances(a, b, replacing)), fits)
 
-            return self._engines(names, measure, fits)
+        def from_truth(outputs: Outputs, replacing: Replacing) -> ByCase:
+            return {case: distances(self._truth[case], outputs[case], replacing) for case in self._cases(*names)}
 
-        return names, _assess_rows(names, floats, measured)
+        def of_firm_rows(replacing: Replacing) -> Decision:
+            estimates = (self._seen.roundings[name] for name in {side.rounding for side in self._sides})
+            magnified = [
+                from_truth(one, detections.UNDER_MAGNIFIED_ROUNDING)
+                for estimate in estimates
+                for one in estimate.coarse
+            ]
+            return decide_firm_rows(from_truth(self._old, replacing), from_truth(self._new, replacing), magnified)
+
+        return names, _assess_rows(names, floats, measured, of_firm_rows)
 
 
 def _assess_rows(
-    names: list[str], floats: set[str], measured: Callable[[_PartOfRows, Replacing], tuple[Engine, Engine, Series]]
+    names: list[str],
+    floats: set[str],
+    measured: Callable[[_PartOfRows, Replacing], tuple[Engine, Engine, Series]],
+    of_firm_rows: Callable[[Replacing], Decision],
 ) -> list[Assessment]:
     """A tie that only reorders rows explains no row that is lost or has moved, so the rows are also judged as a set."""
     old, new, _ = measured(lambda rows: rows.members, detections.UNDER_MAGNIFIED_ROUNDING)
     ties = None if old.near_ties is None or new.near_ties is None else max(old.near_ties, new.near_ties)
     replacing = Replacing(most_rows=ties)
 
-    def count(part: _PartOfRows) -> Assessment:
+    def count(part: _PartOfRows, decision: Decision | None = None) -> Assessment:
         old, new, between = measured(part, replacing)
         if ties is not None:
             old, new = (replace(one, near_ties=max(one.near_ties or 0, ties)) for one in (old, new))
-        decision = yardstick.decide_labels(old, new, between)
+        decision = decision or yardstick.decide_labels(old, new, between)
         return Assessment(tuple(names), OutputKind.DETECTIONS, decision, old, new, between)
 
     counted = [count(lambda rows: rows.rows)]
     if ties is not None:
         counted.append(count(lambda rows: rows.members))
+        if old.error and new.error:
+            # First, so that its figures are given unless another finds more. They leave out the order of the rows,
+            # which is no error: TensorRT's NonMaxSuppression sorts by score, and onnxruntime's by class.
+            counted.insert(0, count(lambda rows: rows.plainly_other, of_firm_rows(replacing)))
     found = [max(counted, key=lambda one: one.decision.change)]
     for name in (name for name in names if name in floats):
         values = measured(lambda rows, name=name: rows.values[name], replacing)  # type: ignore[misc]
